@@ -1,0 +1,19 @@
+"""The entry point of the `threadfold` command."""
+
+import os
+import sys
+
+
+def prepare_environment() -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    # LangGraph reads this once, on import. With it, a graph may load the classes its state declares.
+    os.environ.setdefault("LANGGRAPH_STRICT_MSGPACK", "true")
+
+
+def main() -> None:
+    prepare_environment()
+    # For THREADFOLD_AGENTS. Last on the path, so that a folder named `config` or `chat` hides nothing.
+    sys.path.append(os.getcwd())
+    from django.core.management import execute_from_command_line
+
+    execute_from_command_line()

@@ -1,0 +1,13 @@
+"""The ASGI application."""
+
+from django.core.asgi import get_asgi_application
+
+from config._cli import prepare_environment
+from workflows._body_limit import BodyLimit
+
+prepare_environment()
+application = BodyLimit(get_asgi_application())
+
+from chat._runners import start_janitor  # noqa: E402 (its models need Django to be set up)
+
+start_janitor()

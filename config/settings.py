@@ -1,0 +1,164 @@
+"""The one settings module. The environment decides everything; see docs/configuration.md."""
+
+import warnings
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import environ
+
+from config import _secret
+from workflows._conf import Options
+
+_env = environ.Env()
+
+for _name, _kind in Options.__annotations__.items():
+    if f"THREADFOLD_{_name}" in _env:
+        globals()[f"THREADFOLD_{_name}"] = _env(f"THREADFOLD_{_name}", cast=_kind)
+
+_home = Path(_env.str("THREADFOLD_HOME", ".threadfold")).expanduser().resolve()
+_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+_url = urlsplit(_env.str("THREADFOLD_URL", ""))
+
+DEBUG = _env.bool("THREADFOLD_DEBUG", False)
+SECRET_KEY = _env.str("THREADFOLD_SECRET_KEY", "") or _secret.read_or_create(_home / "secret_key")
+ALLOWED_HOSTS = [
+    host.strip()
+    for host in _env.list("THREADFOLD_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
+]
+if _url.hostname:
+    ALLOWED_HOSTS.append(_url.hostname)
+    CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
+if _url.scheme == "https":
+    SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+
+_database: dict[str, Any] = (
+    _env.db()
+    if _env.str("DATABASE_URL", "")
+    else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(_home / "threadfold.sqlite3")}
+)
+_postgres = "postgresql" in _database["ENGINE"]
+if _postgres:
+    _pool = {"min_size": 1, "max_size": _env.int("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
+    _database["OPTIONS"] = {"pool": _pool, **_database.get("OPTIONS", {})}
+    _database["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
+else:
+    # With Django's defaults, a transaction that reads and then writes fails with "database is locked".
+    _database["OPTIONS"] = {
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "transaction_mode": "IMMEDIATE",
+        "timeout": 60,
+    }
+    _database["TEST"] = {"NAME": str(_home / "test.sqlite3")}  # a file, since savers run in threads
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+INSTALLED_APPS = [
+    "chat",
+    "checkpoints",
+    "workflows",
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.sessions",
+    "django.contrib.messages",
+    "django.contrib.staticfiles",
+    "axes",
+    "django_filters",
+    "django_htmx",
+    "drf_spectacular",
+    "drf_spectacular_sidecar",
+    "knox",
+    "rest_framework",
+    "waffle",
+    *(["procrastinate.contrib.django"] if _postgres else []),
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "workflows._logs.log_requests",
+    "chat._pages.policy.content_security_policy",
+    "workflows._outage.OutageMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
+]
+ROOT_URLCONF = "config.urls"
+ASGI_APPLICATION = "config.asgi.application"
+DATA_UPLOAD_MAX_MEMORY_SIZE = _env.int("THREADFOLD_MAX_BODY_BYTES", Options.MAX_BODY_BYTES)
+TIME_ZONE = _env.str("THREADFOLD_TIME_ZONE", "UTC")
+USE_I18N = False
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [Path(__file__).resolve().parent.parent / "templates"],  # the wheel has them in `chat`
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True  # no collectstatic step
+warnings.filterwarnings("ignore", "StreamingHttpResponse must consume synchronous")  # WhiteNoise's files
+
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"django.contrib.auth.password_validation.{name}Validator"}
+    for name in ("UserAttributeSimilarity", "MinimumLength", "CommonPassword", "NumericPassword")
+]
+LOGIN_REDIRECT_URL = "/"
+LOGOUT_REDIRECT_URL = "/accounts/login/"
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
+AXES_RESET_ON_SUCCESS = True
+AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
+WAFFLE_ENABLE_ADMIN_PAGES = False  # `workflows` has its own, with a sentence on each flag
+
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "workflows._api.schema.Schema"}
+SPECTACULAR_SETTINGS = {
+    "TITLE": "Threadfold",
+    "VERSION": "1",
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    "COMPONENT_SPLIT_REQUEST": True,
+    "SERVE_INCLUDE_SCHEMA": False,
+    "SWAGGER_UI_DIST": "SIDECAR",
+    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
+    "SWAGGER_UI_SETTINGS": {"validatorUrl": None},
+    "ENUM_NAME_OVERRIDES": {
+        "WorkflowStatus": "workflows.models.Workflow.Status",
+        "RunStatus": "chat.models.Run.Status",
+    },
+}
+
+globals().update(_env.email_url("EMAIL_URL", default="consolemail://"))
+DEFAULT_FROM_EMAIL = _env.str("DEFAULT_FROM_EMAIL", "threadfold@localhost")
+EMAIL_TIMEOUT = 10
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"()": "workflows._logs.Formatter"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {
+        "threadfold": {"level": _env.str("THREADFOLD_LOG_LEVEL", "INFO").upper()},
+        "django": {"handlers": [], "level": "ERROR"},
+        "axes": {"level": "ERROR"},  # its warnings quote the name typed, which may be a password
+        "strawberry.execution": {"level": "CRITICAL"},  # its errors quote the query
+    },
+}

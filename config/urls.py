@@ -1,0 +1,39 @@
+"""Every route of the product."""
+
+from django.contrib import admin
+from django.contrib.auth import views as auth
+from django.urls import include, path, re_path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+import chat.urls
+from workflows._api.conventions import no_such_route
+from workflows._outage import healthz
+
+admin.site.site_header = admin.site.site_title = "Threadfold admin"
+
+_api = [
+    path("", include("workflows.urls")),
+    path("", include("checkpoints.urls")),
+    path("", include(chat.urls.api_urlpatterns)),
+    path("schema/", SpectacularAPIView.as_view(authentication_classes=[]), name="schema"),
+    path("docs/", SpectacularSwaggerSplitView.as_view(authentication_classes=[]), name="api_docs"),
+    re_path("", no_such_route),
+]
+urlpatterns = [
+    path("", include("chat.urls")),
+    path("api/v1/", include(_api)),
+    path("accounts/login/", auth.LoginView.as_view(), name="login"),
+    path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
+    path(
+        "accounts/password_change/",
+        auth.PasswordChangeView.as_view(template_name="registration/password.html"),
+        name="password_change",
+    ),
+    path(
+        "accounts/password_change/done/",
+        auth.PasswordChangeDoneView.as_view(template_name="registration/password.html"),
+        name="password_change_done",
+    ),
+    path("admin/", admin.site.urls),
+    path("healthz", healthz),
+]

@@ -1,0 +1,1 @@
+"""Who owns a conversation: workflows, tokens, flags and the API's conventions."""

@@ -1,0 +1,1 @@
+"""The REST API's conventions, and the routes for workflows."""

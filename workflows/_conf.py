@@ -1,0 +1,43 @@
+"""Threadfold's own settings. Each is the Django setting `THREADFOLD_<NAME>`, or the default here."""
+
+from typing import Any
+
+from django.conf import settings
+
+
+class Options:
+    URL: str = "http://127.0.0.1:8000"
+    MESSAGE_CHANNELS: list = ["ui_chat_log", "messages"]
+
+    MODEL: str = "offline"
+    MODEL_TIMEOUT: float = 120
+    AGENTS: str = ""
+    CONTEXT_TOKENS: int = 60_000
+    RUNNER: str = "threads"
+    LISTEN_URL: str = ""
+    RUN_LEASE_SECONDS: float = 15
+    TURNS_PER_MINUTE: int = 300
+
+    MAX_BODY_BYTES: int = 32 * 2**20
+    MAX_CHECKPOINT_BYTES: int = 128 * 2**20
+    MAX_NESTING: int = 100
+    MAX_CHANNELS: int = 1000
+    MAX_THREAD_ID_LENGTH: int = 255
+    MAX_NAMESPACE_LENGTH: int = 8192
+    MAX_MESSAGE_LENGTH: int = 200_000
+
+    def __getattribute__(self, name: str) -> Any:
+        return getattr(settings, f"THREADFOLD_{name}", super().__getattribute__(name))
+
+
+options = Options()
+
+
+def own_agents() -> dict[str, str]:
+    """The user's own graphs: name -> `module:attribute`."""
+    pairs = (entry.partition("=") for entry in options.AGENTS.split(",") if entry.strip())
+    return {name.strip(): target.strip() for name, _, target in pairs}
+
+
+def agent_names() -> list[str]:
+    return list(dict.fromkeys(["chat", "planner", *own_agents()]))

@@ -1,0 +1,134 @@
+"""Connections, transactions and raw SQL, for code that runs outside a request or must be quick."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, transaction
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from workflows.errors import Unavailable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+OUTAGES = (OperationalError, InterfaceError)
+_ROWS_PER_INSERT = 500
+_idle: list[BaseDatabaseWrapper] = []
+_sqlite_writer = threading.Lock()
+
+
+def current() -> BaseDatabaseWrapper:
+    return connections[DEFAULT_DB_ALIAS]
+
+
+def is_postgres() -> bool:
+    return current().vendor == "postgresql"
+
+
+def borrowing(function: Callable[P, R]) -> Callable[P, R]:
+    """Lend `function` a connection, unless its thread already has one. It must be safe to call twice.
+
+    LangGraph calls savers from short-lived threads, and Django would leave a connection open in each.
+    """
+
+    @wraps(function)
+    def borrower(*args: P.args, **kwargs: P.kwargs) -> R:
+        # After a restart of the database the first try finds a dead connection, and the second a new one.
+        for last_try in (current().in_atomic_block, True):
+            try:
+                with _borrowed():
+                    return function(*args, **kwargs)
+            except OUTAGES as error:
+                unavailable = outage()
+                if last_try:
+                    raise unavailable from error
+        raise AssertionError
+
+    return borrower
+
+
+@contextmanager
+def _borrowed() -> Iterator[None]:
+    own = current()
+    if own.connection is not None:
+        yield
+        return
+    try:
+        lent = _idle.pop()
+    except IndexError:
+        lent = connections.create_connection(DEFAULT_DB_ALIAS)
+        lent.inc_thread_sharing()
+    connections[DEFAULT_DB_ALIAS] = lent
+    try:
+        yield
+    finally:
+        connections[DEFAULT_DB_ALIAS] = own
+        if lent.vendor != "sqlite":  # SQLite has no pool to return it to, so `_idle` is its pool
+            lent.close()
+        _idle.append(lent)
+
+
+def release() -> None:
+    """Give this thread's connection back before a long wait. The next query takes another."""
+    if not current().in_atomic_block:
+        current().close()
+
+
+def outage() -> Unavailable:
+    """Drop the connections that a database restart has broken, and describe the failure."""
+    release()
+    if pool := getattr(current(), "pool", None):
+        pool.check()
+    return Unavailable("The database is unavailable. Try again in a moment.")
+
+
+@contextmanager
+def writing() -> Iterator[None]:
+    """A transaction that writes, or a part of the one that is open."""
+    connection = current()
+    # SQLite makes a second writer sleep and poll, which can starve it. A lock wakes it at once.
+    queue = connection.vendor == "sqlite" and not connection.in_atomic_block
+    with _sqlite_writer if queue else nullcontext(), transaction.atomic():
+        yield
+
+
+@contextmanager
+def one_process_at_a_time() -> Iterator[None]:
+    """For start-up work that several servers on one PostgreSQL may attempt together."""
+    if not is_postgres():
+        yield
+        return
+    # On a connection of its own and for one transaction, so that it also holds behind PgBouncer.
+    guard = connections.create_connection(DEFAULT_DB_ALIAS)
+    try:
+        with guard.cursor() as cursor:
+            cursor.execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('threadfold'))")
+            try:
+                yield
+            finally:
+                cursor.execute("COMMIT")
+    finally:
+        guard.close()
+
+
+def query(sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    with current().cursor() as cursor:
+        cursor.execute(sql, params)
+        return cursor.fetchall() if cursor.description else []
+
+
+def insert(statement: str, rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
+    """Run an INSERT whose `{rows}` stands for its VALUES."""
+    returned = []
+    for start in range(0, len(rows), _ROWS_PER_INSERT):
+        batch = rows[start : start + _ROWS_PER_INSERT]
+        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
+        returned += query(statement.format(rows=values), [value for row in batch for value in row])
+    return returned
+
+
+def marks(values: Sequence[Any]) -> str:
+    return ", ".join(["%s"] * len(values))

@@ -1,0 +1,108 @@
+"""The workflow: one conversation or agent run, with one owner."""
+
+import secrets
+import uuid
+from typing import Any
+
+from django.conf import settings
+from django.db import models
+from django.utils import timezone
+
+from workflows import _database, _flags, _limits, _logs
+from workflows.errors import NotFound
+
+
+def _new_thread_id() -> str:
+    return str(uuid.uuid4())
+
+
+def _new_generation() -> int:
+    return secrets.randbits(63)
+
+
+class _Workflows(models.Manager["Workflow"]):
+    def owned(self, owner: Any, workflow_id: int) -> "Workflow":
+        workflow = self.filter(owner=owner, pk=workflow_id).first()
+        if workflow is None:
+            raise NotFound("No such workflow.")
+        _logs.note_workflow(workflow.pk)
+        return workflow
+
+    def matching(self, text: str) -> "models.QuerySet[Workflow]":
+        return self.filter(models.Q(title__icontains=text) | models.Q(thread_id__icontains=text))
+
+    def for_thread(self, owner_id: Any, thread_id: str, **defaults: Any) -> "tuple[Workflow, bool]":
+        """The owner's workflow with this `thread_id`, and whether it had to be created."""
+        _limits.check_thread_id(thread_id)
+        with _database.writing():
+            return self.get_or_create(owner_id=owner_id, thread_id=thread_id, defaults=defaults)
+
+    def existing(self, workflow_id: int, *, lock: bool = False) -> "Workflow":
+        rows = self.select_for_update(no_key=True) if lock else self.all()
+        workflow = rows.filter(pk=workflow_id).first()
+        if workflow is None:
+            raise NotFound("The workflow has been deleted.")
+        return workflow
+
+    def locked(self, workflow_id: int) -> "Workflow":
+        """The current row, with every other writer of the workflow held off until the transaction ends."""
+        return self.existing(workflow_id, lock=True)
+
+
+class Workflow(models.Model):
+    class Status(models.TextChoices):
+        IDLE = "idle"
+        RUNNING = "running"
+        INPUT_REQUIRED = "input_required"
+        FAILED = "failed"
+
+    owner = models.ForeignKey(
+        settings.AUTH_USER_MODEL, models.CASCADE, related_name="threadfold_workflows", db_index=False
+    )
+    thread_id = models.TextField(default=_new_thread_id)
+    title = models.CharField(max_length=255, blank=True)
+    agent = models.CharField(max_length=255, default="chat")
+    status = models.CharField(max_length=16, choices=Status, default=Status.IDLE)
+    notify = models.BooleanField(
+        default=False, help_text="E-mail the owner when it waits for input or fails."
+    )
+    incremental = models.BooleanField(editable=False, help_text="Whether it stores blobs.")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+    # Not indexed: every checkpoint sets it, and an index would make each of those updates cost space.
+    updated_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    # The write path's notes. They are here because it reads and locks this row anyway.
+    newest_ts = models.TextField(default="", editable=False)  # of the top-level lineage
+    halted_ts = models.TextField(default="", editable=False)  # the last checkpoint with an interrupt or error
+    has_orphans = models.BooleanField(default=False, editable=False)  # a child once came before its parent
+    message_channel = models.TextField(default="", editable=False)
+    index_stale = models.BooleanField(default=False, editable=False)
+    generation = models.BigIntegerField(default=_new_generation, editable=False)  # changing it voids caches
+
+    objects = _Workflows()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["owner", "thread_id"], name="workflow_thread_id")]
+
+    def __str__(self) -> str:
+        return self.title or self.thread_id
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        if self._state.adding and self.incremental is None:
+            self.incremental = _flags.is_on(_flags.Flag.INCREMENTAL, self.owner_id)
+        super().save(*args, **kwargs)
+
+    def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
+        with _database.writing():
+            # Wait for a write in progress, or its rows would be left behind.
+            list(Workflow.objects.select_for_update().filter(pk=self.pk).values("pk"))
+            return super().delete(*args, **kwargs)
+
+    def _set(self, **fields: Any) -> None:
+        """Store just these fields, so that what another writer set meanwhile stays."""
+        Workflow.objects.filter(pk=self.pk).update(**fields)
+        for name, value in fields.items():
+            setattr(self, name, value)
+
+    def _void_caches(self) -> None:
+        self._set(generation=_new_generation())
