@@ -1,0 +1,1 @@
+"""How state is stored: headers, blobs, legacy rows, reconstruction, savers and the trace."""

@@ -1,0 +1,85 @@
+"""Rebuilding values from blobs."""
+
+from collections.abc import Collection, Iterable
+from itertools import islice
+from typing import TypeVar
+
+from checkpoints import _codec, _sql
+from checkpoints._edits import WHOLE, apply
+from checkpoints._values import NONE, State, Value
+from checkpoints.errors import BrokenChain
+from checkpoints.models import _NONE, CheckpointHeader
+from workflows import _database
+
+T = TypeVar("T")
+
+
+def members(header: CheckpointHeader) -> list[str]:
+    """The channels that have blobs and are in the header's membership. `NULL` filters nothing."""
+    sources = header._body.sources
+    return [
+        channel
+        for channel in (sources if header.channel_keys is None else header.channel_keys)
+        if channel in sources
+    ]
+
+
+def fold(header: CheckpointHeader, channels: Collection[str]) -> State:
+    """The values of `channels`, whatever the membership says."""
+    values, errors = fold_each(header, channels)
+    for error in errors.values():
+        raise error
+    return values
+
+
+def unlisted(header: CheckpointHeader) -> State:
+    """The values that a checkpoint's own blobs give to channels outside its membership."""
+    own = [channel for channel, source in header._body.sources.items() if source.header_id == header.pk]
+    return fold(header, [c for c in own if header.channel_keys is not None and c not in header.channel_keys])
+
+
+def fold_each(header: CheckpointHeader, channels: Collection[str]) -> tuple[State, dict[str, BrokenChain]]:
+    """The values of those `channels` that can be read, and what is wrong with the others."""
+    sources = header._body.sources
+    chains: dict[str, list[tuple[str, bytes]]] = {c: [] for c in channels if sources[c].header_id != _NONE}
+    if chains:
+        starts = [each for channel in chains for each in (sources[channel].header_id, channel)]
+        sql = _sql.chains(_database.current().vendor, len(chains))
+        for channel, thread_ts, data in _database.query(sql, [*starts, header.workflow_id]):
+            chains[channel].append((thread_ts, data))
+    values, errors = {}, {}
+    for channel in channels:
+        try:
+            values[channel] = _fold_chain(header, channel, chains[channel]) if channel in chains else NONE
+        except BrokenChain as error:
+            errors[channel] = error
+    return values, errors
+
+
+def _fold_chain(header: CheckpointHeader, channel: str, chain: list[tuple[str, bytes]]) -> Value:
+    value = None
+    for thread_ts, data in reversed(chain):
+        try:
+            edit = _codec.decode(data)
+            if value is None and edit[0] != WHOLE:
+                break
+            value = apply(value, edit, in_place=True)
+        except ValueError as error:
+            raise header._broken(
+                f"the blob of {channel!r} at checkpoint {thread_ts} is damaged ({error})"
+            ) from None
+    if value is None:
+        oldest = (
+            header.workflow.headers.get(lineage=header.lineage, thread_ts=chain[-1][0]) if chain else header
+        )
+        raise header._broken(
+            f"a blob of {channel!r} or its header is missing, at checkpoint {oldest.thread_ts} or before "
+            f"(its parent is {oldest.parent_ts})"
+        )
+    return value
+
+
+def batches(things: Iterable[T], size: int) -> Iterable[list[T]]:
+    rest = iter(things)
+    while batch := list(islice(rest, size)):
+        yield batch

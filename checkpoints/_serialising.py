@@ -1,0 +1,164 @@
+"""A graph's values as items, and back, through the graph's own serialiser."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import ormsgpack
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import _DeltaSnapshot
+
+from checkpoints._cache import cache
+from checkpoints._values import (
+    Item,
+    State,
+    Value,
+    as_snapshot,
+    content_of,
+    is_snapshot,
+    item_of,
+    map_items,
+    size_of,
+    split,
+    typed,
+)
+
+_STOCK_MESSAGES = {
+    kind: tag for tag, kind in enumerate((HumanMessage, AIMessage, ToolMessage, SystemMessage))
+}
+# Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.
+_PLAIN_ONLY = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
+
+
+class Serialiser:
+    """Serialising and encrypting are two steps, because the same item encrypts differently each time."""
+
+    def __init__(self, serde: SerializerProtocol) -> None:
+        self._serde = serde
+        self._encrypting = serde if type(serde) is EncryptedSerializer else None
+        self._inner = self._encrypting.serde if self._encrypting else serde
+        self._stock = type(self._inner) is JsonPlusSerializer
+
+    @property
+    def encrypts(self) -> bool:
+        return self._encrypting is not None
+
+    def dump(self, value: Any) -> Item:
+        """One item, not yet encrypted."""
+        return item_of(*self._inner.dumps_typed(value))
+
+    def dump_fields(self, fields: dict[str, Any]) -> dict[str, Item]:
+        """Bookkeeping and metadata. Plain data stays readable to the server, whatever the serialiser."""
+        dumped = {}
+        for name, value in fields.items():
+            try:
+                dumped[name] = b"\0" + ormsgpack.packb(value, option=_PLAIN_ONLY)
+            except ormsgpack.MsgpackEncodeError:
+                dumped[name] = self.encrypt(self.dump(value))
+        return dumped
+
+    def dump_state(self, values: dict[str, Any], lineage: Hashable) -> State:
+        state = {}
+        for channel, value in values.items():
+            snapshot = isinstance(value, _DeltaSnapshot)
+            content = value.value if snapshot else value
+            dumped: Value | None = None
+            if self._stock and type(content) is list and content and type(content[0]) in _STOCK_MESSAGES:
+                dumped = self._dump_messages(content, ("messages", lineage, channel))
+            dumped = dumped or split(content, self.dump)
+            state[channel] = as_snapshot(dumped) if snapshot else dumped
+        return state
+
+    def _dump_messages(self, messages: list[Any], key: Hashable) -> list[Item]:
+        """Serialise only the messages that changed. A node may have changed any of them in place."""
+        try:
+            prints = list(map(_fingerprint, messages))
+        except (KeyError, ormsgpack.MsgpackEncodeError):
+            prints = list(map(self._any_fingerprint, messages))
+        old_prints, items, size = cache.take(key) or ([], [], 0)
+        start, known = len(old_prints), {}
+        if prints[:start] != old_prints:
+            start, known, items, size = 0, dict(zip(old_prints, items, strict=True)), [], 0
+        added = [
+            known.get(fingerprint) or self.dump(message)
+            for fingerprint, message in zip(prints[start:], messages[start:], strict=True)
+        ]
+        items, size = items + added, size + size_of(added, 48) + size_of(prints[start:], 48)
+        cache.keep(key, (prints, items, size), size)
+        return items
+
+    def _any_fingerprint(self, message: Any) -> bytes:
+        try:
+            return _fingerprint(message)
+        except (KeyError, ormsgpack.MsgpackEncodeError):
+            return self.dump(message)
+
+    def encrypt(self, item: Item) -> Item:
+        if not self._encrypting:
+            return item
+        kind, data = typed(item)
+        cipher, ciphertext = self._encrypting.cipher.encrypt(data)
+        return item_of(f"{kind}+{cipher}", ciphertext)
+
+    def ciphertexts(self, stored: State) -> dict[Item, Item]:
+        """What each item of a stored state was encrypted to."""
+        found: dict[Item, Item] = {}
+
+        def note(item: Item) -> Item:
+            kind, data = typed(item)
+            kind, encrypted, cipher = kind.partition("+")
+            if encrypted and self._encrypting:
+                found[item_of(kind, self._encrypting.cipher.decrypt(cipher, data))] = item
+            return item
+
+        for value in stored.values():
+            map_items(value, note)
+        return found
+
+    def encrypt_state(self, state: State, known: dict[Item, Item]) -> tuple[State, dict[Item, Item]]:
+        """Encrypt a state, keeping the ciphertext of each item that is `known`, so that it diffs as equal."""
+        used: dict[Item, Item] = {}
+
+        def encrypt(item: Item) -> Item:
+            if item not in used:
+                used[item] = known.get(item) or self.encrypt(item)
+            return used[item]
+
+        return {channel: map_items(value, encrypt) for channel, value in state.items()}, used
+
+    def load(self, item: Item) -> Any:
+        return self._serde.loads_typed(typed(item))
+
+    def load_fields(self, fields: dict[str, Item]) -> dict[str, Any]:
+        return {name: self._load_field(item) for name, item in fields.items()}
+
+    def _load_field(self, item: Item) -> Any:
+        if self._stock or item[0]:
+            return self.load(item)
+        return _read_plain(item, self.load)
+
+    def load_value(self, value: Value) -> Any:
+        loaded = map_items(content_of(value), self.load)
+        return _DeltaSnapshot(loaded) if is_snapshot(value) else loaded
+
+
+def _fingerprint(message: Any) -> bytes:
+    """Bytes that are equal only for messages that serialise equally. `==` would take `1` for `True`."""
+    parts = (_STOCK_MESSAGES[type(message)], message.__dict__, message.__pydantic_extra__)
+    return ormsgpack.packb(parts, option=_PLAIN_ONLY)
+
+
+def _read_plain(item: Item, otherwise: Callable[[Item], Any]) -> Any:
+    """Read what `dump_fields` wrote past a custom serialiser, which may not know msgpack."""
+    try:
+        return ormsgpack.unpackb(item[1:])
+    except ormsgpack.MsgpackDecodeError:
+        return otherwise(item)

@@ -1,0 +1,12 @@
+"""What the store tells the apps above it. Each is sent inside the transaction, with the workflow locked."""
+
+from django.dispatch import Signal
+
+# A checkpoint was added. Arguments: `workflow`, and `step`, a `Step`.
+checkpoint_written = Signal()
+
+# A top-level task stopped at an interrupt or an error. Arguments: `workflow`, `thread_ts`, `channels`.
+task_halted = Signal()
+
+# Checkpoints were removed or got another parent, so what was derived from them is void. Argument: `workflow`.
+history_rewritten = Signal()

@@ -1,0 +1,225 @@
+"""The one write path. Savers, REST posts and importers all store a checkpoint through `write`."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.utils import timezone
+from waffle import get_waffle_flag_model
+
+from checkpoints import _codec, _sql
+from checkpoints._blobs import Base, Blobs, derive, encode_body
+from checkpoints._cache import cache
+from checkpoints._plain import same
+from checkpoints._reconstruction import Reader, Step
+from checkpoints._records import Record
+from checkpoints._signals import checkpoint_written, history_rewritten
+from checkpoints._values import State, content_of, size_of
+from checkpoints.errors import CheckpointConflict, Invalid, NotFound
+from checkpoints.models import _OWN, CheckpointHeader, LegacyCheckpoint, _Body, _lineage, _Source
+from workflows import _database, _limits, _logs
+from workflows._conf import options
+from workflows._flags import Flag, is_on
+from workflows.models import Workflow
+
+# In the order of the model's fields. The others load on first use.
+_COLUMNS = (
+    *("id", "owner_id", "thread_id", "title", "status", "incremental"),
+    *("newest_ts", "halted_ts", "has_orphans", "message_channel", "index_stale", "generation"),
+)
+
+
+@dataclass
+class Content:
+    """The values of a checkpoint being written."""
+
+    values: State  # may hold channels outside the membership
+    channel_keys: list[str] | None
+    superseded: State = field(default_factory=dict)
+    sent_blobs: bool = False
+    sent_legacy: State | None = None
+
+    @property
+    def state(self) -> State:
+        keys = self.values if self.channel_keys is None else self.channel_keys
+        return {channel: self.values[channel] for channel in keys if channel in self.values}
+
+
+def write(
+    owner_id: Any,
+    record: Record,
+    *,
+    resolve: Callable[[Base], Content] | None = None,
+    current_thread: int | None = None,
+    create: bool = True,
+) -> CheckpointHeader:
+    """Store a checkpoint in one transaction. Writing the same one again updates only its metadata.
+
+    A writer that sends changes passes `resolve`, which gets the parent and gives the values.
+    """
+    _check_ids(record)
+    with _database.writing():
+        workflow, shadowing, parent_id = _open(owner_id, record, create)
+        base = _base(workflow, record, parent_id)
+        content = resolve(base) if resolve else Content(record.values, list(record.values))
+        state = content.state
+        header = CheckpointHeader(
+            workflow_id=workflow.pk,
+            parent_id=base.header.pk if base.header else None,
+            lineage=_lineage(record.checkpoint_ns),
+            full_size=_checked_size(record, content, state),
+            current_thread=_thread_group(base, state) if current_thread is None else current_thread,
+            has_blobs=bool(workflow.incremental or content.sent_blobs),
+            has_legacy=not workflow.incremental or shadowing or content.sent_legacy is not None,
+            thread_ts=record.thread_ts,
+            parent_ts=record.parent_ts,
+            checkpoint_ns=record.checkpoint_ns,
+            channel_keys=content.channel_keys,
+        )
+        blobs = derive(base, content.values, content.superseded) if header.has_blobs else Blobs()
+        header._body = _Body(record.fields, record.metadata, blobs.sources)
+        if not _insert(header):
+            return _repeat(Reader(workflow, None), record, state)
+        blobs.store(workflow.pk, header.pk)
+        if header.has_legacy:
+            legacy = state if content.sent_legacy is None else content.sent_legacy
+            LegacyCheckpoint.objects.create(
+                header_id=header.pk, workflow_id=workflow.pk, data=_codec.encode(legacy)
+            )
+        _link_orphans(workflow, header)
+        before = base.state if base.header else None
+        checkpoint_written.send(None, workflow=workflow, step=Step(header, before, state, content.superseded))
+    values = {**base.values, **content.values} if header.has_blobs else state
+    remember(workflow, Base(header, values, list(state), base.errors))
+    return header
+
+
+def remember(workflow: Workflow, base: Base) -> None:
+    """Keep a checkpoint's values for the write of its child."""
+    if base.header and not base.errors:
+        size = size_of(base.values, per_item=48) + 8 * len(base.header.body)
+        cache.keep(("base", workflow.generation, base.header.pk, base.header.thread_ts), base, size)
+
+
+def _check_ids(record: Record) -> None:
+    _limits.check_thread_id(record.thread_id)
+    _limits.check_namespace(record.checkpoint_ns)
+    _limits.check_name("thread_ts", record.thread_ts)
+    _limits.check_name("parent_ts", record.parent_ts or "")
+    if not record.thread_ts:
+        raise Invalid("thread_ts is empty.", field="thread_ts")
+    if record.thread_ts == record.parent_ts:
+        raise _own_ancestor(record.thread_ts)
+
+
+def _checked_size(record: Record, content: Content, state: State) -> int:
+    _limits.check_channel_count(len(content.channel_keys or state))
+    _limits.check_name("channel", "".join([*content.values, *(content.channel_keys or ())]), None)
+    size = size_of(state) + size_of(record.fields) + size_of(record.metadata)
+    _limits.check_checkpoint_size(size)
+    return size
+
+
+def _open(owner_id: Any, record: Record, create: bool) -> tuple[Workflow, bool, int | None]:
+    """Lock the workflow. Also gives whether to shadow it in legacy rows, and the parent's id."""
+    connection = _database.current()
+    sql = _sql.OPEN_WORKFLOW.format(
+        bytewise='COLLATE "C"' if connection.vendor == "postgresql" else "",
+        columns=", ".join(_COLUMNS),
+        flags=get_waffle_flag_model()._meta.db_table,
+    )
+    newest = "" if record.checkpoint_ns else record.thread_ts
+    params = [
+        *(connection.ops.adapt_datetimefield_value(timezone.now()), newest, newest),
+        *(owner_key(owner_id), record.thread_id),
+        *(Flag.WRITE_INCREMENTAL_ONLY.value, _lineage(record.checkpoint_ns), record.parent_ts),
+    ]
+    while not (rows := _database.query(sql, params)):
+        if not create:
+            raise NotFound("The workflow has been deleted.")
+        Workflow.objects.for_thread(owner_id, record.thread_id)
+    *columns, on_for_everyone, parent_id = rows[0]
+    workflow = Workflow.from_db(connection.alias, _COLUMNS, columns)
+    workflow.owner_id = owner_id
+    _logs.note_workflow(workflow.pk)
+    return workflow, not (on_for_everyone or is_on(Flag.WRITE_INCREMENTAL_ONLY, owner_id)), parent_id
+
+
+def owner_key(owner_id: Any) -> Any:
+    """A user's primary key as raw SQL needs it. It may be a UUID."""
+    return Workflow._meta.get_field("owner").get_db_prep_value(owner_id, _database.current())
+
+
+def _base(workflow: Workflow, record: Record, parent_id: int | None) -> Base:
+    if record.parent_ts is None:
+        return Base()
+    if cached := cache.take(("base", workflow.generation, parent_id, record.parent_ts)):
+        return cached
+    # Looked up afresh: `parent_id` was read before the wait for the lock.
+    reader = Reader(workflow, None)
+    parent = reader.find(record.parent_ts, record.checkpoint_ns)
+    return Base.read(reader, parent) if parent else Base()
+
+
+def _thread_group(base: Base, state: State) -> int:
+    if base.header is None:
+        return 0
+    for channel in options.MESSAGE_CHANNELS:
+        if channel in base.alive and channel in base.values and channel in state:
+            before, after = content_of(base.values[channel]), content_of(state[channel])
+            if isinstance(before, list) and isinstance(after, list) and len(after) < len(before):
+                return base.header.current_thread + 1
+    return base.header.current_thread
+
+
+def _insert(header: CheckpointHeader) -> bool:
+    header.body = encode_body(header)
+    row = (
+        *(header.workflow_id, header.parent_id, header.lineage, header.full_size, header.current_thread),
+        *(header.has_blobs, header.has_legacy, header.thread_ts, header.parent_ts, header.checkpoint_ns),
+        *(None if header.channel_keys is None else json.dumps(header.channel_keys), header.body),
+    )
+    for (header.pk,) in _database.insert(_sql.INSERT_HEADER, [row]):
+        sources = header._body.sources
+        sources.update({c: _Source(header.pk, weight) for c, (at, weight) in sources.items() if at == _OWN})
+        return True
+    return False
+
+
+def _repeat(reader: Reader, record: Record, state: State) -> CheckpointHeader:
+    header = reader.get(record.thread_ts, record.checkpoint_ns)
+    if header.parent_ts != record.parent_ts:
+        parent = reader.find(record.parent_ts, record.checkpoint_ns) if record.parent_ts else None
+        if parent and header in reader.ancestors(parent):
+            raise _own_ancestor(record.thread_ts)
+        raise CheckpointConflict(f"Checkpoint {record.thread_ts} already exists with another parent.")
+    stored = reader.values(header)
+    if stored.keys() != state.keys() or not all(same(stored[channel], state[channel]) for channel in state):
+        raise CheckpointConflict(f"Checkpoint {record.thread_ts} already exists with other values.")
+    if record.metadata != header._body.metadata:
+        old_source = header._metadata("source")
+        header.body = encode_body(header, metadata=record.metadata)
+        header.save(update_fields=["body"])
+        del header._body
+        if header._metadata("source") != old_source:  # it decides which checkpoints `parent_ts` passes over
+            history_rewritten.send(None, workflow=reader.workflow)
+    return header
+
+
+def _link_orphans(workflow: Workflow, header: CheckpointHeader) -> None:
+    """A whole checkpoint may arrive before its parent. Link the two when the parent comes."""
+    if workflow.has_orphans:
+        orphans = workflow.headers.filter(lineage=header.lineage, parent=None, parent_ts=header.thread_ts)
+        if orphans.exists():
+            path = [header, *Reader(workflow).ancestors(header)]
+            if path[-1].parent_ts == header.thread_ts:
+                raise _own_ancestor(header.thread_ts)
+            orphans.update(parent=header.pk)
+            history_rewritten.send(None, workflow=workflow)
+    elif header.parent_ts and not header.parent_id:
+        workflow._set(has_orphans=True)
+
+
+def _own_ancestor(thread_ts: str) -> Invalid:
+    return Invalid(f"Checkpoint {thread_ts} would be its own ancestor.", field="parent_ts")

@@ -1,0 +1,157 @@
+"""The stored rows. docs/format.md describes their bytes.
+
+Everything hangs off the workflow with a plain cascade, so that deleting one is a statement for each
+table. Links between rows have no constraint: the workflow's lock guards them, and `verify` checks them.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from django.db import models
+
+from checkpoints import _codec
+from checkpoints._fields import BytewiseTextField
+from checkpoints._plain import plain_item
+from checkpoints._values import NONE, Item, hash64
+from checkpoints.errors import BrokenChain
+from workflows.models import Workflow
+
+# In a header's sources, in place of a header's id.
+_OWN, _NONE = -1, 0
+_LINK: dict[str, Any] = {
+    "on_delete": models.DO_NOTHING,
+    "db_constraint": False,
+    "db_index": False,
+    "related_name": "+",
+}
+
+
+def _lineage(checkpoint_ns: str) -> int:
+    """A namespace can be too long for an index, so its hash stands in."""
+    return hash64(checkpoint_ns.encode()) if checkpoint_ns else 0
+
+
+class _Source(NamedTuple):
+    """Where the fold of one channel starts."""
+
+    header_id: int  # of the channel's newest blob, or `_NONE` for the value `None`, which needs no blob
+    weight: int  # of the blobs that the fold reads
+
+
+class _Body(NamedTuple):
+    fields: dict[str, Item]
+    metadata: dict[str, Item]
+    sources: dict[str, _Source]  # every channel on the way here, alive or not
+
+
+class CheckpointHeader(models.Model):
+    """A checkpoint without its values."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="headers", db_index=False)
+    parent = models.ForeignKey("self", null=True, **_LINK)  # NULL with a `parent_ts`: it has not arrived
+    lineage = models.BigIntegerField()
+    full_size = models.BigIntegerField(help_text="Bytes of the whole state, serialised.")
+    current_thread = models.IntegerField("thread group")
+    has_blobs = models.BooleanField()
+    has_legacy = models.BooleanField()
+    thread_ts = BytewiseTextField()
+    parent_ts = models.TextField(null=True)  # noqa: DJ001
+    checkpoint_ns = models.TextField()
+    channel_keys = models.JSONField(null=True)
+    body = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["workflow", "lineage", "thread_ts"], name="header_address")
+        ]
+
+    def __str__(self) -> str:
+        return self.thread_ts
+
+    @cached_property
+    def _body(self) -> _Body:
+        fields, metadata, sources = self._decode(self.body, "its header")
+        own = self.pk
+        return _Body(
+            fields, metadata, {c: _Source(own if at == _OWN else at, w) for c, (at, w) in sources.items()}
+        )
+
+    def _metadata(self, key: str) -> Any:
+        return plain_item(self._body.metadata.get(key, NONE))
+
+    def _delta_channels(self) -> list[str]:
+        """The channels whose value here is in pending writes, as LangGraph's `DeltaChannel` keeps it."""
+        counters = self._metadata("counters_since_delta_snapshot")
+        if not isinstance(counters, dict):
+            return []
+        versions = plain_item(self._body.fields.get("channel_versions", NONE))
+        written = versions if isinstance(versions, dict) else {}
+        return [
+            channel for channel in counters if channel in written and channel not in (self.channel_keys or ())
+        ]
+
+    def _decode(self, data: Any, what: str) -> Any:
+        try:
+            return _codec.decode(data)
+        except ValueError as error:
+            raise self._broken(f"{what} is damaged ({error})") from None
+
+    def _broken(self, cause: str) -> BrokenChain:
+        return BrokenChain(f"Checkpoint {self.thread_ts} cannot be read: {cause}.")
+
+
+class CheckpointBlob(models.Model):
+    """The compressed change of one channel at one checkpoint."""
+
+    class Action(models.IntegerChoices):
+        REPLACE = 0
+        APPEND = 1
+        SPLICE = 2
+        MERGE = 3
+        # Posted beside a compaction of the same channel: it counts for messages and the trace, not for state.
+        SUPERSEDED_APPEND = 4
+
+    workflow = models.ForeignKey(
+        Workflow, models.CASCADE, related_name="blobs", db_index=False, db_constraint=False
+    )
+    header = models.ForeignKey(CheckpointHeader, **_LINK)
+    previous = models.ForeignKey(CheckpointHeader, null=True, **_LINK)  # has the blob that this one changes
+    action = models.SmallIntegerField(choices=Action)
+    channel = models.TextField()
+    data = models.BinaryField()
+
+    class Meta:
+        indexes = [models.Index(fields=["workflow", "header"], name="blob_header")]
+
+    def __str__(self) -> str:
+        return self.channel
+
+
+class LegacyCheckpoint(models.Model):
+    """The full state, beside its header."""
+
+    header = models.OneToOneField(CheckpointHeader, primary_key=True, **_LINK)
+    workflow = models.ForeignKey(
+        Workflow, models.CASCADE, related_name="legacy_checkpoints", db_constraint=False
+    )
+    data = models.BinaryField()
+
+
+class CheckpointWrite(models.Model):
+    """A pending write. It names its checkpoint by id, because it can arrive first."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="writes", db_index=False)
+    lineage = models.BigIntegerField()
+    idx = models.IntegerField()
+    thread_ts = models.BinaryField()  # see `pack_id`
+    task_id = models.BinaryField()
+    task_path = models.TextField()
+    channel = models.TextField()
+    data = models.BinaryField()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["workflow", "lineage", "thread_ts", "task_id", "idx"], name="write_address"
+            )
+        ]
