@@ -1,0 +1,1 @@
+"""The agents: their graphs, models and middleware."""

@@ -1,0 +1,1 @@
+"""The REST routes for messages, branches and turns, and the GraphQL queries."""

@@ -1,0 +1,1 @@
+"""The server-rendered pages. Each works without JavaScript."""

@@ -1,0 +1,76 @@
+import secrets
+import socket
+from typing import Any
+
+import uvicorn
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.management import CommandError, CommandParser, call_command
+
+from chat import _demo
+from chat._agents.registry import graph_for
+from chat._runners import check_runner
+from workflows import _database
+from workflows._commands import ThreadfoldCommand
+from workflows._conf import agent_names
+
+_SECONDS_TO_STOP = 3  # an open event stream would hold a shutdown up forever
+
+
+class Command(ThreadfoldCommand):
+    help = "Migrate, then serve Threadfold with a production server."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1")
+        parser.add_argument("--port", type=int, default=8000)
+        parser.add_argument(
+            "--workers", type=int, default=1, help="processes; more than one needs PostgreSQL"
+        )
+        parser.add_argument(
+            "--no-demo", action="store_true", help="create no admin and no demo conversations"
+        )
+
+    def _prepare_database(self) -> None:
+        with _database.one_process_at_a_time():
+            call_command("migrate", verbosity=0)
+
+    def handle(self, *, host: str, port: int, workers: int, no_demo: bool, **options: Any) -> None:
+        if workers < 1 or (workers > 1 and not _database.is_postgres()):
+            raise CommandError("--workers must be 1, or more with PostgreSQL. Set DATABASE_URL to use that.")
+        check_runner()
+        for name in agent_names():
+            graph_for(name)
+        try:
+            socket.create_server(
+                (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+            ).close()
+        except (OSError, OverflowError) as error:
+            raise CommandError(
+                f"Cannot listen on {host}:{port}: {error}. Choose another with --port."
+            ) from None
+        if not no_demo:
+            self._set_up_demo()
+        _database.release()
+        self.stdout.write(f"Threadfold is at http://{f'[{host}]' if ':' in host else host}:{port}/")
+        self.stdout.flush()
+        uvicorn.run(
+            ":".join(settings.ASGI_APPLICATION.rsplit(".", 1)),
+            host=host,
+            port=port,
+            workers=workers,
+            lifespan="off",
+            log_config=None,
+            access_log=False,
+            timeout_graceful_shutdown=_SECONDS_TO_STOP,
+            timeout_worker_healthcheck=60,  # a worker imports LangChain first
+        )
+
+    def _set_up_demo(self) -> None:
+        users = get_user_model().objects
+        with _database.one_process_at_a_time(), _database.writing():
+            if users.exists():
+                return
+            password = secrets.token_urlsafe(12)
+            _demo.create(users.create_superuser("admin", password=password))
+        self.stdout.write(f"Log in as admin with password: {password}")
+        self.stdout.write("It is shown only this once. `threadfold changepassword admin` sets another.")

@@ -1,0 +1,27 @@
+import logging
+from typing import Any
+
+from django.core.management import CommandError, CommandParser
+
+from chat._runners import start_janitor
+from workflows import _database
+from workflows._commands import ThreadfoldCommand
+
+
+class Command(ThreadfoldCommand):
+    help = "Run agent turns from the PostgreSQL queue, for servers with THREADFOLD_RUNNER=procrastinate."
+
+    def add_arguments(self, parser: CommandParser) -> None:
+        parser.add_argument("--concurrency", type=int, default=8, help="turns at a time (default: 8)")
+
+    def handle(self, *, concurrency: int, **options: Any) -> None:
+        if not _database.is_postgres():
+            raise CommandError("A worker needs PostgreSQL. Set DATABASE_URL.")
+        if concurrency < 1:
+            raise CommandError("--concurrency must be at least 1.")
+        from chat.tasks import _work  # its app is installed only on PostgreSQL
+
+        _database.release()
+        start_janitor()
+        logging.getLogger("threadfold").info("The worker is waiting for turns.")
+        _work(concurrency)

@@ -1,0 +1,25 @@
+"""The job that a `worker` runs. Procrastinate finds it by this module's name."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from procrastinate.contrib.django import app
+
+from chat._running import execute
+
+
+@app.task(name="threadfold.run_turn")
+def _run_turn(run_id: str) -> None:
+    execute(run_id)
+
+
+def _work(concurrency: int) -> None:
+    async def work() -> None:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 2))
+        connector: Any = app.connector
+        with app.replace_connector(connector.get_worker_connector()):
+            async with app.open_async():
+                await app.run_worker_async(concurrency=concurrency, delete_jobs="always")
+
+    asyncio.run(work())

@@ -1,0 +1,41 @@
+"""The routes of `chat`: `api_urlpatterns` go under `api/v1/`, and `urlpatterns` at the root."""
+
+from django.urls import include, path
+
+from chat._api.graphql import GraphQLViews
+from chat._api.turns import EventViews, TurnViews
+from chat._pages import account, actions, conversation, exploring, listing
+
+_workflow_api = [
+    path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
+    path("branches/", TurnViews.as_view({"get": "branches"})),
+    path("tree/", TurnViews.as_view({"get": "tree"})),
+    path("export/", TurnViews.as_view({"get": "export"}), name="export"),
+    path("events/", EventViews.as_view({"get": "events"}), name="events"),
+    path("runs/<uuid:run_id>/", TurnViews.as_view({"get": "run"})),
+    path("runs/<uuid:run_id>/cancel/", TurnViews.as_view({"post": "cancel"})),
+    path("runs/<uuid:run_id>/retry/", TurnViews.as_view({"post": "retry"})),
+]
+api_urlpatterns = [path("workflows/<int:id>/", include(_workflow_api))]
+
+_workflow_pages = [
+    path("", conversation.show, name="conversation"),
+    path("send/", actions.send, name="send"),
+    path("runs/<uuid:run_id>/stop/", actions.stop, name="stop"),
+    path("runs/<uuid:run_id>/retry/", actions.retry, name="retry"),
+    path("settings/", actions.change_settings, name="settings"),
+    path("delete/", actions.delete, name="delete"),
+    path("tree/", exploring.tree, name="tree"),
+    path("search/", exploring.search, name="search"),
+    path("compare/", exploring.compare, name="compare"),
+    path("download/", exploring.download, name="download"),
+]
+urlpatterns = [
+    path("", listing.show, name="workflows"),
+    path("workflows/new/", listing.create, name="new"),
+    path("workflows/<int:id>/", include(_workflow_pages)),
+    path("accounts/", account.show, name="account"),
+    path("accounts/tokens/", account.tokens, name="tokens"),
+    path("accounts/tokens/revoke/", account.revoke, name="revoke"),
+    path("api/graphql", GraphQLViews.as_view({"post": "execute"})),
+]
