@@ -26,9 +26,7 @@ def arrivals(before: list[Item], after: list[Item]) -> Iterator[Arrival]:
     for removed, added in _gaps(before, after):
         old = [arrival.message for arrival in _read(before, removed) if arrival.message.id is None]
         # A message without an id stays the same one when it is given an id, or is written another way.
-        new = list(
-            unknown(list(_read(after, added)), Counter(message.digest for message in old), with_ids=True)
-        )
+        new = list(_unknown(_read(after, added), Counter(message.digest for message in old)))
         if new and len(old) == len(removed) == 1 and len(new) == len(added):
             first = new[0].message
             if first.id is None and first.type == old[0].type and first.sub_type != SUMMARY:
@@ -36,10 +34,10 @@ def arrivals(before: list[Item], after: list[Item]) -> Iterator[Arrival]:
         yield from new
 
 
-def unknown(candidates: list[Arrival], known: Counter[int], *, with_ids: bool = False) -> Iterator[Arrival]:
-    """Pass over each candidate without an id whose digest is `known`, as often as it is."""
+def _unknown(candidates: Iterator[Arrival], known: Counter[int]) -> Iterator[Arrival]:
+    """Pass over each candidate whose digest is `known`, as often as it is."""
     for arrival in candidates:
-        if (with_ids or arrival.message.id is None) and known[arrival.message.digest] > 0:
+        if known[arrival.message.digest] > 0:
             known[arrival.message.digest] -= 1
         else:
             yield arrival

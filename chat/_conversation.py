@@ -234,6 +234,18 @@ class Conversation:
         self._fill([answer for answer in answers if not answer.thread_ts])
         return entries
 
+    def fill_readable(self, entries: list[Entry]) -> list[Entry]:
+        """For a view of many branches, which one damaged message must not take away."""
+        try:
+            self.fill(entries)
+        except BrokenChain as error:
+            if len(entries) == 1:
+                entries[0].message = Message("system", f"[{error}]")
+            else:
+                self.fill_readable(entries[: len(entries) // 2])
+                self.fill_readable(entries[len(entries) // 2 :])
+        return entries
+
     def _fill(self, entries: Sequence[Entry]) -> None:
         for batch in batches(entries, 1000):
             pointers = [

@@ -1,7 +1,9 @@
 """Growing one branch of the message tree: placing each message that arrives."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from django.db.models import Q
@@ -66,8 +68,23 @@ class Branch:
     def depth(self) -> int:
         return len(self.entries) - 1
 
-    def digests(self) -> Counter[int]:
-        return Counter(entry.digest for entry in self.entries)
+    def unseen(self, arrivals: list[Arrival]) -> Iterator[Arrival]:
+        """Of a whole list with none before it to compare with, pass over what is known only by its words.
+
+        That is a message without an id, or one that came without and has been given one since.
+        """
+        every = Counter(entry.digest for entry in self.entries)
+        pairs = pairwise(self.entries)
+        nameless = Counter(
+            entry.digest for last, entry in pairs if entry.ident == _made_ident(last, entry.digest)
+        )
+        for arrival in arrivals:
+            message = arrival.message
+            known = nameless if message.id else every
+            if known[message.digest] > 0 and not (message.id and ident_of(message.id) in self.depths):
+                known[message.digest] -= 1
+            else:
+                yield arrival
 
     def grow(self, header_id: int, arrivals: list[Arrival], *, resumable: bool) -> None:
         """Store the checkpoint's messages and its tip. `parent_ts` passes over one that is not `resumable`."""
@@ -134,7 +151,7 @@ class Branch:
 
     def _append(self, arrival: Arrival) -> None:
         message, last = arrival.message, self.entries[-1]
-        ident = ident_of(message.id) if message.id else hash64(pack([last.key, message.digest]))
+        ident = ident_of(message.id) if message.id else _made_ident(last, message.digest)
         key = hash64(pack([last.key, ident, message.digest]))
         entry = _Entry(last.strand, key, ident, message.digest, _ROLES.get(message.type, int(_Role.OTHER)))
         row = (
@@ -203,6 +220,10 @@ class Branch:
     def _save_nodes(self) -> None:
         _database.insert(_INSERT_NODES, self._unsaved or [])
         self._unsaved = None
+
+
+def _made_ident(last: _Entry, digest: int) -> int:
+    return hash64(pack([last.key, digest]))
 
 
 def _result_digest(result: Message) -> int:

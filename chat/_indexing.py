@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from chat._arrivals import Arrival, arrivals, unknown
+from chat._arrivals import Arrival, arrivals
 from chat._growth import Branch
 from chat._messages import Message, preview, read_item, read_write
 from chat.models import Tip
@@ -87,9 +87,7 @@ def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> Iterable[Arriva
     after, extra = items_of(step.state.get(channel)), items_of(step.superseded.get(channel))
     appended = [Arrival(message, ~n) for n, item in enumerate(extra) if (message := read_item(item))]
     if step.before is None or channel not in step.before or branch.depth == 0:
-        known = branch.digests()  # with no list to compare with, go by what the branch has seen
-        known.update(arrival.message.digest for arrival in appended)
-        return [*appended, *unknown(list(arrivals([], after)), known)]
+        return [*appended, *branch.unseen(list(arrivals(extra, after)))] if after else appended
     before = items_of(step.before[channel])
     return [*appended, *arrivals(before + extra if extra else before, after)]
 

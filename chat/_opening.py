@@ -51,11 +51,8 @@ class Opening:
         holder = reader.get(entry.thread_ts)
         state = self._state(holder)
         messages = self._messages(holder, state)
-        ids = [each.id for _, each in messages]
         in_state = not node.write_id and node.position >= 0
-        if not in_state and entry.id not in ids:
-            raise NotResumable("No checkpoint holds the state just before this message.")
-        kept = messages[: node.position if in_state else ids.index(entry.id)]
+        kept = messages[: node.position if in_state else _position(entry, messages)]
         base = reader.find(entry.parent_ts) if entry.parent_ts else None
         return self._open(base, self._state(base) if base else state, kept, message)
 
@@ -166,6 +163,15 @@ class Opening:
             step=json_item(step + 1 if type(step) is int else -1), run_id=json_item(str(self._run_id))
         )
         return write(self._workflow.owner_id, record, create=False)
+
+
+def _position(entry: Entry, messages: list[tuple[Item, BaseMessage]]) -> int:
+    """A message that was written without an id gets another each time a `DeltaChannel` is rebuilt."""
+    for position, (item, message) in reversed(list(enumerate(messages))):
+        read = None if entry.message.id else read_item(item)
+        if message.id == entry.id or (read and read.digest == entry.message.digest):
+            return position
+    raise NotResumable("No checkpoint holds the state just before this message.")
 
 
 def whole_record(

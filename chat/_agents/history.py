@@ -40,7 +40,9 @@ def provider_ready(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     ids: set[str] = set()
     waiting: list[tuple[Any, dict[str, Any]]] = []  # the stored id, and the call as it is sent
     for message in messages:
-        answered = (each for each in waiting if isinstance(message, ToolMessage) and each[0] == message.tool_call_id)
+        answered = (
+            each for each in waiting if isinstance(message, ToolMessage) and each[0] == message.tool_call_id
+        )
         if pair := next(answered, None):
             waiting.remove(pair)
             ready.append(message.model_copy(update={"tool_call_id": pair[1]["id"]}))

@@ -35,7 +35,7 @@ def search(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     conversation, wanted = Conversation(workflow), " ".join(request.GET.get("q", "").split())
     hits: list[dict[str, Any]] = []
     for batch in batches(conversation.everything() if wanted else (), 500):
-        for entry in conversation.fill(batch):
+        for entry in conversation.fill_readable(batch):
             if excerpt := _excerpt(entry, wanted):
                 href = link(workflow, head=conversation.fork_thread_ts(entry), at=entry.node.depth)
                 hits.append({"entry": entry, "excerpt": excerpt, "href": href})
@@ -74,7 +74,7 @@ def _panel(request: HttpRequest, name: str, **context: Any) -> HttpResponse:
 @page("GET")
 def compare(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     conversation = Conversation(workflow)
-    leaves = conversation.fill(
+    leaves = conversation.fill_readable(
         list({entry.node.strand_id: entry for entry in conversation.everything()}.values())
     )
     choices = {

@@ -40,7 +40,7 @@ class Outline:
             self._sizes[parent] += self._sizes[entry.place] + 1
         self.branches = sum(not self._children[entry.place] for entry in entries)
         self.rows = self._lane(self._children[None])
-        conversation.fill(self._shown)
+        conversation.fill_readable(self._shown)
 
     def _lane(self, choices: list[Entry]) -> list[Row]:
         rows = []

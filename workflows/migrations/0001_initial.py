@@ -2,13 +2,13 @@
 
 import django.db.models.deletion
 import django.utils.timezone
-import workflows.models
 from django.conf import settings
 from django.db import migrations, models
 
+import workflows.models
+
 
 class Migration(migrations.Migration):
-
     initial = True
 
     dependencies = [
@@ -17,27 +17,62 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.CreateModel(
-            name='Workflow',
+            name="Workflow",
             fields=[
-                ('id', models.BigAutoField(auto_created=True, primary_key=True, serialize=False, verbose_name='ID')),
-                ('thread_id', models.TextField(default=workflows.models._new_thread_id)),
-                ('title', models.CharField(blank=True, max_length=255)),
-                ('agent', models.CharField(default='chat', max_length=255)),
-                ('status', models.CharField(choices=[('idle', 'Idle'), ('running', 'Running'), ('input_required', 'Input Required'), ('failed', 'Failed')], default='idle', max_length=16)),
-                ('notify', models.BooleanField(default=False, help_text='E-mail the owner when it waits for input or fails.')),
-                ('incremental', models.BooleanField(editable=False, help_text='Whether it stores blobs.')),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ('updated_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ('newest_ts', models.TextField(default='', editable=False)),
-                ('halted_ts', models.TextField(default='', editable=False)),
-                ('has_orphans', models.BooleanField(default=False, editable=False)),
-                ('message_channel', models.TextField(default='', editable=False)),
-                ('index_stale', models.BooleanField(default=False, editable=False)),
-                ('generation', models.BigIntegerField(default=workflows.models._new_generation, editable=False)),
-                ('owner', models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='threadfold_workflows', to=settings.AUTH_USER_MODEL)),
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("thread_id", models.TextField(default=workflows.models._new_thread_id)),
+                ("title", models.CharField(blank=True, max_length=255)),
+                ("agent", models.CharField(default="chat", max_length=255)),
+                (
+                    "status",
+                    models.CharField(
+                        choices=[
+                            ("idle", "Idle"),
+                            ("running", "Running"),
+                            ("input_required", "Input Required"),
+                            ("failed", "Failed"),
+                        ],
+                        default="idle",
+                        max_length=16,
+                    ),
+                ),
+                (
+                    "notify",
+                    models.BooleanField(
+                        default=False, help_text="E-mail the owner when it waits for input or fails."
+                    ),
+                ),
+                ("incremental", models.BooleanField(editable=False, help_text="Whether it stores blobs.")),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("updated_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("newest_ts", models.TextField(default="", editable=False)),
+                ("halted_ts", models.TextField(default="", editable=False)),
+                ("has_orphans", models.BooleanField(default=False, editable=False)),
+                ("message_channel", models.TextField(default="", editable=False)),
+                ("index_stale", models.BooleanField(default=False, editable=False)),
+                (
+                    "generation",
+                    models.BigIntegerField(default=workflows.models._new_generation, editable=False),
+                ),
+                (
+                    "owner",
+                    models.ForeignKey(
+                        db_index=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="threadfold_workflows",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
             ],
             options={
-                'constraints': [models.UniqueConstraint(fields=('owner', 'thread_id'), name='workflow_thread_id')],
+                "constraints": [
+                    models.UniqueConstraint(fields=("owner", "thread_id"), name="workflow_thread_id")
+                ],
             },
         ),
     ]

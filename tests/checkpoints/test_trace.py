@@ -1,0 +1,49 @@
+import json
+
+import pytest
+
+from tests.support.api import said
+
+
+@pytest.fixture
+def thread(api):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("a"), "gone": 1})
+    thread.put("2", "1", {"messages": said("a", "b"), "gone": 1})
+    thread.put("3-side", "2", {"messages": said("a", "b", "side")})
+    thread.put("4", "2", {"messages": said("summary")})
+    thread.put("5", "4", {"messages": said("summary", "c")})
+    return thread
+
+
+def test_the_full_trace_shows_changes_and_deleted_channels(thread):
+    changes = thread.get("trace/")["channel_changes"]
+    assert changes["gone"] == [{"thread_ts": "1", "step_action": "compaction", "value": 1}]
+    assert [tuple(each.values()) for each in changes["messages"]] == [
+        ("1", "compaction", said("a")),
+        ("2", "conversation", said("a", "b")[1:]),
+        ("4", "compaction", said("summary")),
+        ("5", "conversation", said("summary", "c")[1:]),
+    ]
+
+
+def test_a_thread_group_gives_its_last_state_on_the_path(thread):
+    latest = {"thread": 1, "thread_ts": "5", "channel_values": {"messages": said("summary", "c")}}
+    assert thread.get("trace/", thread="latest") == thread.get("trace/", thread=1) == latest
+    assert thread.get("trace/", thread=0)["thread_ts"] == "2"
+    assert thread.get("trace/", thread=0, head="3-side")["thread_ts"] == "3-side"
+    assert thread.get("trace/", 404, thread=2)["code"] == "not_found"
+
+
+@pytest.mark.parametrize("value", ["-1", "first", "1.5"])
+def test_it_rejects_any_other_thread(thread, value):
+    assert list(thread.get("trace/", 400, thread=value)["fields"]) == ["thread"]
+
+
+def test_jsonl_gives_one_change_a_line(thread):
+    body = thread.api.client.get(f"/api/v1/{thread.path}trace/?format=jsonl").getvalue()
+    assert [json.loads(line)["channel"] for line in body.splitlines()] == [
+        "messages",
+        "gone",
+        *["messages"] * 3,
+    ]

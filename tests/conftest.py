@@ -1,0 +1,87 @@
+import os
+import socket
+import threading
+
+import pytest
+import uvicorn
+from django.core.asgi import get_asgi_application
+from hypothesis import HealthCheck, settings
+from waffle.models import Flag as FlagRow
+
+from benchmarks import postgres
+from chat.models import Run
+from checkpoints._cache import cache
+from checkpoints.client import RemoteSaver
+from checkpoints.savers import DjangoSaver
+from tests.support.api import Api
+from workflows._body_limit import BodyLimit
+from workflows._flags import Flag
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def user(transactional_db, django_user_model, settings):
+    """Savers write from other threads, so a test cannot live in one transaction."""
+    settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    FlagRow.objects.bulk_create([FlagRow(name=flag, everyone=True) for flag in Flag], ignore_conflicts=True)
+    yield django_user_model.objects.create_user("ada", "ada@example.com", "correct horse")
+    Run.objects.update(status=Run.Status.CANCELLED)
+    for thread in threading.enumerate():
+        if thread.name == "threadfold-run":
+            thread.join(30)
+    cache.clear()
+
+
+@pytest.fixture
+def api(user):
+    return Api(user)
+
+
+@pytest.fixture
+def saver(user):
+    return DjangoSaver(owner=user)
+
+
+@pytest.fixture(scope="session")
+def running_server(django_db_setup):
+    listener = socket.create_server(("127.0.0.1", 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(
+        BodyLimit(get_asgi_application()), lifespan="off", log_config=None, timeout_graceful_shutdown=1
+    )
+    server = uvicorn.Server(config)
+    thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
+    thread.start()
+    yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+    server.should_exit = True
+    thread.join()
+
+
+@pytest.fixture
+def url(user, running_server):
+    """The product's ASGI server, in this process and on the tests' database."""
+    return running_server
+
+
+@pytest.fixture(params=["DjangoSaver", "RemoteSaver"])
+def new_saver(request, api):
+    """Makes savers of each kind in turn."""
+    if request.param == "DjangoSaver":
+        return lambda **options: DjangoSaver(owner=api.user, **options)
+    url = request.getfixturevalue("url")
+    return lambda **options: RemoteSaver(url, api.token, **options)
+
+
+@pytest.fixture(scope="session")
+def own_postgres():
+    """A server that a test may fill and restart. The run on PostgreSQL covers these tests."""
+    if not os.environ.get("DATABASE_URL"):
+        pytest.skip("needs the run on PostgreSQL (set DATABASE_URL)")
+    if postgres.binaries() is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are missing")
+    with postgres.Postgres(durable=False) as server:
+        yield server
