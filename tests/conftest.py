@@ -14,6 +14,7 @@ from checkpoints._cache import cache
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
 from tests.support.api import Api
+from tests.support.providers import Provider
 from workflows._body_limit import BodyLimit
 from workflows._flags import Flag
 
@@ -85,3 +86,19 @@ def own_postgres():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("PostgreSQL's server programs are missing")
     with postgres.Postgres(durable=False) as server:
         yield server
+
+
+@pytest.fixture
+def own_agents(settings):
+    names = ("approval", "nested_approval", "asking", "delta_echo", "hanging")
+    settings.THREADFOLD_AGENTS = ",".join(f"{name}=tests.support.graphs:{name}" for name in names)
+
+
+@pytest.fixture
+def provider(request, settings, monkeypatch):
+    kind = getattr(request, "param", "openai")
+    with Provider() as server:
+        settings.THREADFOLD_MODEL = f"{kind}:test-model"
+        monkeypatch.setenv(f"{kind.upper()}_BASE_URL", server.url)
+        yield server
+        server.shutdown()
