@@ -1,0 +1,41 @@
+"""Bytes against conversation length, as an SVG file."""
+
+import math
+from pathlib import Path
+
+_COLOURS = ("#0b7268", "#b3541e", "#5b5fc7")
+_LEFT, _TOP, _WIDTH, _HEIGHT = 60, 40, 440, 260
+
+
+def draw(curves: dict[str, list[tuple[int, int]]], path: Path) -> None:
+    longest = max(count for curve in curves.values() for count, _ in curve)
+    top = math.ceil(max(size for curve in curves.values() for _, size in curve) / 4e6) * 4e6
+
+    def x(count: float) -> int:
+        return round(_LEFT + _WIDTH * count / longest)
+
+    def y(size: float) -> int:
+        return round(_TOP + _HEIGHT * (1 - size / top))
+
+    parts = [
+        '<rect width="700" height="350" fill="#fff"/>',
+        f'<text x="{_LEFT}" y="22">Size in PostgreSQL, by number of messages</text>',
+    ]
+    for step in range(5):
+        size, count = top * step / 4, longest * step / 4
+        parts.append(f'<path d="M{_LEFT} {y(size)}h{_WIDTH}" stroke="#ddd"/>')
+        parts.append(f'<text x="{_LEFT - 6}" y="{y(size) + 4}" text-anchor="end">{size / 1e6:.0f} MB</text>')
+        parts.append(f'<text x="{x(count)}" y="{y(0) + 20}" text-anchor="middle">{count:,.0f}</text>')
+    below = math.inf
+    for (name, curve), colour in zip(
+        sorted(curves.items(), key=lambda each: each[1][-1]), _COLOURS, strict=True
+    ):
+        points = " ".join(f"{x(count)},{y(size)}" for count, size in curve[::-4])
+        below = min(y(curve[-1][1]) + 4, below - 16)  # labels must not overlap
+        parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2.5"/>')
+        parts.append(
+            f'<text x="{x(longest) + 8}" y="{below}" fill="{colour}">{name}, {curve[-1][1] / 1e6:.1f} MB</text>'
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    root = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 350" font-family="sans-serif" font-size="13">'
+    path.write_text("\n".join([root, *parts, "</svg>\n"]))

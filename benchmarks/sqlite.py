@@ -1,0 +1,33 @@
+"""Threadfold on SQLite beside `SqliteSaver`."""
+
+import os
+from argparse import Namespace
+from collections.abc import Iterator
+
+from django.contrib.auth.models import User
+from langgraph.checkpoint.sqlite import SqliteSaver
+
+from benchmarks.figures import Row, at_least, at_most, duration, medians, size
+from benchmarks.postgres import Postgres
+from benchmarks.replay import Replay, conversation, turns
+from checkpoints._sizes import database_size
+from checkpoints.savers import DjangoSaver
+
+
+def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
+    messages = conversation(arguments.transcripts, 1000)
+    ours = Replay(DjangoSaver(User.objects.create_user("bench")), database_size)
+    with SqliteSaver.from_conn_string(f"{os.environ['THREADFOLD_HOME']}/peer.sqlite3") as saver:
+        saver.setup()
+        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        peer = Replay(saver, lambda: saver.conn.execute(used).fetchone()[0])
+        for turn in turns(messages):
+            ours.play(turn)
+            peer.play(turn)
+        ours.check(messages)
+        peer.check(messages)
+        yield at_least("SQLite: size, against `SqliteSaver`", size, ours.size, peer.size)
+        yield at_most("SQLite: `put`", duration, ours.put, peer.put)
+        yield at_most("SQLite: the whole replay", duration, ours.seconds, peer.seconds)
+        cold, theirs = medians(ours.read, peer.read)
+        yield at_most("SQLite: newest state with no cache", duration, cold, theirs)
