@@ -21,7 +21,7 @@ from chat._transcripts import parse
 from checkpoints._cache import cache
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
-from workflows import _database
+from workflows import _statements
 from workflows._tokens import create_token
 from workflows.models import Workflow
 
@@ -31,7 +31,7 @@ _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tab
 
 def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     user, messages = User.objects.create_user("bench"), conversation(arguments.transcripts, 5 * _N)
-    ours = Replay(DjangoSaver(user), lambda: _database.query(_SIZE)[0][0])
+    ours = Replay(DjangoSaver(user), lambda: _statements.query(_SIZE)[0][0])
     full, delta = Replay(*_peer(postgres, "snapshots")), Replay(*_peer(postgres, "delta"), DeltaState)
     replays = {"Threadfold": ours, "PostgresSaver": full, "DeltaChannel": delta}
     curves: dict[str, list[tuple[int, int]]] = {name: [] for name in replays}
@@ -97,9 +97,9 @@ def _forks(
         sql = "SELECT " + " + ".join(
             f"(SELECT coalesce(sum(pg_column_size(t.*)), 0) FROM {table} t)" for table in tables
         )
-        before = _database.query(sql)[0][0]
+        before = _statements.query(sql)[0][0]
         ours.play(turn, config)
-        return int(_database.query(sql)[0][0] - before)
+        return int(_statements.query(sql)[0][0] - before)
 
     new, edit = added(_renamed(turn, "x"), None), added(_renamed(turn, "y"), configs[0])
     full.play(_renamed(turn, "y"), configs[1])

@@ -198,7 +198,8 @@ class Conversation:
         self._strands = None
         revisions = list(MessageRevision.objects.filter(strand__workflow=self.workflow).order_by("-pk"))
         return _revised(
-            list(MessageNode.objects.filter(strand__workflow=self.workflow).order_by("pk")), revisions
+            list(MessageNode.objects.filter(strand__workflow=self.workflow).order_by("strand_id", "depth")),
+            revisions,
         )
 
     def has(self, message_id: str) -> bool:
@@ -214,7 +215,7 @@ class Conversation:
 
     def interrupts(self, header: CheckpointHeader) -> list[dict[str, Any]]:
         """The interrupts at which a checkpoint's tasks are still waiting."""
-        writes = self.reader.writes([header])[header.pk].values()
+        writes = self.reader.writes([header])[header.pk]
         finished = {write.task_id for write in writes if write.idx >= 0}
         found = []
         for write in writes:
@@ -278,7 +279,7 @@ class Conversation:
         by_write = {each.write_id: headers[each.header_id] for each in pointers if each.write_id}
         rows = self.workflow.writes.in_bulk(by_write)
         written = {
-            pk: read_write(by_write[pk]._decode(row.data, "a pending write")) for pk, row in rows.items()
+            pk: read_write(by_write[pk]._decode(row.data, "a pending write")[0]) for pk, row in rows.items()
         }
         found = {}
         for each in pointers:

@@ -14,14 +14,15 @@ from chat._messages import Message, ident_of
 from chat._strands import Strands, place_of
 from chat.models import MessageNode, MessageRevision, Strand, Tip
 from checkpoints._values import hash64, pack
-from workflows import _database
+from workflows import _statements
 
 _Role = MessageNode.Role
 _ROLES = {"user": int(_Role.USER), "agent": int(_Role.AGENT)}
 _INSERT_NODES = """
 INSERT INTO chat_messagenode (strand_id, depth, header_id, write_id, position, resume_id, key, ident, digest, role)
-VALUES {rows} ON CONFLICT DO NOTHING RETURNING id
+VALUES {rows}
 """
+_TRY_NODE = _INSERT_NODES + "ON CONFLICT DO NOTHING RETURNING depth"
 _INSERT_TIP = (
     "INSERT INTO chat_tip (header_id, strand_id, depth, added, revision_id, resume_id, asking) VALUES {rows}"
 )
@@ -45,6 +46,7 @@ class Branch:
     revision_id: int | None = None
     resume_id: int | None = None
     asking: bool = False
+    leaf_at: int | None = None  # the last write after which nothing followed this branch
 
     @classmethod
     def empty(cls, workflow_id: int) -> "Branch":
@@ -86,12 +88,17 @@ class Branch:
             else:
                 yield arrival
 
-    def grow(self, header_id: int, arrivals: list[Arrival], *, resumable: bool) -> None:
-        """Store the checkpoint's messages and its tip. `parent_ts` passes over one that is not `resumable`."""
+    def grow(self, header_id: int, arrivals: list[Arrival], serial: int | None, *, resumable: bool) -> None:
+        """Store the checkpoint's messages and its tip. `parent_ts` passes over one that is not `resumable`.
+
+        `serial` counts the workflow's writes. It shows whether another may have taken the next place.
+        """
         self._header_id, self._added = header_id, 0
-        self._unsaved: list[tuple[Any, ...]] | None = None
+        free = serial is not None and serial - 1 == self.leaf_at
+        self._unsaved: list[tuple[Any, ...]] | None = [] if free else None
         for arrival in arrivals:
             self._place(arrival)
+        self.leaf_at = None if self._unsaved is None else serial
         self._save_nodes()
         if resumable or self.resume_id is None:
             self.resume_id = header_id
@@ -104,7 +111,7 @@ class Branch:
             self.resume_id,
             self.asking,
         )
-        _database.insert(_INSERT_TIP, [tip])
+        _statements.insert_later(_INSERT_TIP, [tip])
 
     def _place(self, arrival: Arrival) -> None:
         message = arrival.message
@@ -165,7 +172,7 @@ class Branch:
         twin = None
         if self._unsaved is not None:  # it follows a new message, so its place is free
             self._unsaved.append((entry.strand, *row))
-        elif _database.insert(_INSERT_NODES, [(entry.strand, *row)]):
+        elif _statements.insert(_TRY_NODE, [(entry.strand, *row)]):
             self._unsaved = []
         elif twin := self._twin(entry):
             entry = entry._replace(strand=twin.strand_id, key=twin.key)
@@ -218,7 +225,7 @@ class Branch:
         self.depths[entry.ident] = self.depth
 
     def _save_nodes(self) -> None:
-        _database.insert(_INSERT_NODES, self._unsaved or [])
+        _statements.insert_later(_INSERT_NODES, self._unsaved or [])
         self._unsaved = None
 
 

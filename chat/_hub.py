@@ -17,7 +17,7 @@ from typing import Any
 import psycopg
 
 from checkpoints._fold import batches
-from workflows import _database
+from workflows import _database, _statements
 from workflows._conf import options
 from workflows.errors import Unavailable
 from workflows.models import Workflow
@@ -77,7 +77,7 @@ class Hub:
         for names, text in joined.items():
             for part in batches(text, _CHARACTERS_PER_NOTIFY):
                 payload = json.dumps([self._origin, workflow_id, {**dict(names), "content": "".join(part)}])
-                _database.query("SELECT pg_notify(%s, %s)", [_CHANNEL, payload])
+                _statements.query("SELECT pg_notify(%s, %s)", [_CHANNEL, payload])
 
     def _watch(self) -> None:
         """While anyone listens: one query for all streams, and on PostgreSQL one LISTEN."""

@@ -20,7 +20,7 @@ _TITLE_LENGTH = 80
 _BYTES_PER_ENTRY = 320
 
 
-def index(workflow: Workflow, step: Step) -> Branch | None:
+def index(workflow: Workflow, step: Step, serial: int | None = None) -> Branch | None:
     """Add a top-level checkpoint to the tree. Gives its branch, unless the tree awaits a rebuild."""
     header = step.header
     channel = _best_channel([workflow.message_channel, *step.state, *header._delta_channels()])
@@ -33,7 +33,7 @@ def index(workflow: Workflow, step: Step) -> Branch | None:
     branch = _parent_branch(workflow, header)
     came = list(_arrivals(workflow, step, branch))
     _name_tool_results(came, step, channel)
-    branch.grow(header.pk, came, resumable=header._metadata("source") != "input")
+    branch.grow(header.pk, came, serial, resumable=header._metadata("source") != "input")
     cache.keep(
         ("branch", workflow.generation, header.pk, header.thread_ts), branch, branch.depth * _BYTES_PER_ENTRY
     )
@@ -97,8 +97,8 @@ def _arrivals_in_writes(workflow: Workflow, header: CheckpointHeader) -> Iterabl
     if header.parent_id is None:
         return
     parent = CheckpointHeader(pk=header.parent_id, lineage=0, thread_ts=header.parent_ts or "")
-    writes = Reader(workflow, None).writes([parent], channel=workflow.message_channel)[parent.pk]
-    for write_id, write in writes.items():
+    writes = Reader(workflow, None).writes([parent], [workflow.message_channel])[parent.pk]
+    for write, write_id in writes.items():
         for position, message in enumerate(read_write(write.item)):
             if message:
                 yield Arrival(message, position, write_id)

@@ -16,7 +16,7 @@ from workflows.models import Workflow
 def _on_checkpoint(*, workflow: Workflow, step: Step, **_: Any) -> None:
     if step.header.checkpoint_ns:
         return
-    branch = index(workflow, step)
+    branch = index(workflow, step, workflow.write_count)
     announce(workflow)
     # A run sets the status when it ends. An interrupt can arrive before the checkpoints that precede it.
     if workflow.status != Status.RUNNING and workflow.halted_ts < step.header.thread_ts == workflow.newest_ts:

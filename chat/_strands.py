@@ -79,7 +79,7 @@ class Strands:
 
     @cached_property
     def _own_ends(self) -> dict[int, Tip]:
-        deepest = Tip.objects.filter(strand=OuterRef("strand")).order_by("-depth").values("depth")[:1]
+        deepest = Tip.objects.filter(strand=OuterRef(OuterRef("pk"))).order_by("-depth").values("depth")[:1]
         last = Tip.objects.filter(strand=OuterRef("pk"), depth=Subquery(deepest)).order_by(
             "-header__thread_ts"
         )

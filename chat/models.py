@@ -48,9 +48,7 @@ class MessageNode(_Pointer):
     key = models.BigIntegerField()  # a hash of this message and all before it
     ident = models.BigIntegerField()  # a hash of its id
     role = models.SmallIntegerField(choices=Role)
-
-    class Meta:
-        constraints = [models.UniqueConstraint(fields=["strand", "depth"], name="message_address")]
+    pk = models.CompositePrimaryKey("strand", "depth")
 
 
 class MessageRevision(_Pointer):

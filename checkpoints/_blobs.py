@@ -9,7 +9,7 @@ from checkpoints._reconstruction import Reader
 from checkpoints._values import NONE, State, pack
 from checkpoints.errors import BrokenChain
 from checkpoints.models import _NONE, _OWN, CheckpointBlob, CheckpointHeader, _Source
-from workflows import _database
+from workflows import _statements
 
 # A channel is stored whole again once reading its blobs costs this much more than reading its value.
 _MAX_WEIGHT_RATIO = 2
@@ -45,7 +45,7 @@ class Blobs:
     rows: list[tuple[int | None, int, str, bytes]] = field(default_factory=list)
 
     def store(self, workflow_id: int, header_id: int) -> None:
-        _database.insert(_sql.INSERT_BLOBS, [(workflow_id, header_id, *row) for row in self.rows])
+        _statements.insert_later(_sql.INSERT_BLOBS, [(workflow_id, header_id, *row) for row in self.rows])
 
 
 def derive(base: Base, values: State, superseded: State) -> Blobs:

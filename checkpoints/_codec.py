@@ -15,7 +15,7 @@ NAMES = {RAW: "msgpack", ZSTD: "msgpack in zstandard, with dictionary 1"}
 _DICTIONARY = files("checkpoints").joinpath("dictionary-1.bin").read_bytes()
 _TOO_SHORT_TO_SHRINK = 24
 
-_dictionary = zstandard.ZstdCompressionDict(_DICTIONARY, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+_dictionary = zstandard.ZstdCompressionDict(_DICTIONARY, dict_type=zstandard.DICT_TYPE_FULLDICT)
 _dictionary.precompute_compress(level=3)
 
 
@@ -23,7 +23,7 @@ class _Contexts(threading.local):
     """A zstandard context serves one thread at a time."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(dict_data=_dictionary).compress
+        self.compress = zstandard.ZstdCompressor(dict_data=_dictionary, write_dict_id=False).compress
         self.decompress = zstandard.ZstdDecompressor(dict_data=_dictionary).decompress
 
 
@@ -33,7 +33,7 @@ _contexts = _Contexts()
 def encode(data: Any) -> bytes:
     packed = pack(data)
     encoding = RAW if len(packed) < _TOO_SHORT_TO_SHRINK else ZSTD
-    payload = packed if encoding == RAW else _contexts.compress(packed)
+    payload = packed if encoding == RAW else _contexts.compress(packed).removeprefix(zstandard.FRAME_HEADER)
     return bytes([encoding]) + zlib.crc32(payload, encoding).to_bytes(4) + payload
 
 
@@ -43,9 +43,9 @@ def decode(stored: bytes) -> Any:
 
 
 def decompress(stored: bytes) -> bytes:
-    if not isinstance(stored, (bytes, memoryview)) or len(stored) < 6 or stored[0] not in NAMES:
+    if type(stored) is not bytes or len(stored) < 6 or stored[0] not in NAMES:
         raise ValueError("its encoding is unknown")
-    payload = bytes(stored[5:])
+    payload = stored[5:]
     if zlib.crc32(payload, stored[0]) != int.from_bytes(stored[1:5]):
         raise ValueError("its checksum is wrong")
-    return payload if stored[0] == RAW else _contexts.decompress(payload)
+    return payload if stored[0] == RAW else _contexts.decompress(zstandard.FRAME_HEADER + payload)

@@ -1,7 +1,7 @@
 """Rebuilding values from blobs."""
 
 from collections.abc import Collection, Iterable
-from itertools import islice
+from itertools import islice, takewhile
 from typing import TypeVar
 
 from checkpoints import _codec, _sql
@@ -9,9 +9,10 @@ from checkpoints._edits import WHOLE, apply
 from checkpoints._values import NONE, State, Value
 from checkpoints.errors import BrokenChain
 from checkpoints.models import _NONE, CheckpointHeader
-from workflows import _database
+from workflows import _database, _statements
 
 T = TypeVar("T")
+_Chain = list[tuple[int, bytes]]  # header ids and blobs, newest first
 
 
 def members(header: CheckpointHeader) -> list[str]:
@@ -41,12 +42,18 @@ def unlisted(header: CheckpointHeader) -> State:
 def fold_each(header: CheckpointHeader, channels: Collection[str]) -> tuple[State, dict[str, BrokenChain]]:
     """The values of those `channels` that can be read, and what is wrong with the others."""
     sources = header._body.sources
-    chains: dict[str, list[tuple[str, bytes]]] = {c: [] for c in channels if sources[c].header_id != _NONE}
+    chains: dict[str, _Chain] = {c: [] for c in channels if sources[c].header_id != _NONE}
     if chains:
         starts = [each for channel in chains for each in (sources[channel].header_id, channel)]
         sql = _sql.chains(_database.current().vendor, len(chains))
-        for channel, thread_ts, data in _database.query(sql, [*starts, header.workflow_id]):
-            chains[channel].append((thread_ts, data))
+        rows = _statements.query(sql, [*starts, header.workflow_id])
+        for channel, header_id, data, _ in rows:
+            chains[channel].append((header_id, data))
+        if rows and rows[0][3] < len({row[1] for row in rows}):  # a blob without its header counts as lost
+            stored = set(header.workflow.headers.values_list("pk", flat=True))
+            chains = {
+                c: list(takewhile(lambda blob: blob[0] in stored, chain)) for c, chain in chains.items()
+            }
     values, errors = {}, {}
     for channel in channels:
         try:
@@ -56,22 +63,21 @@ def fold_each(header: CheckpointHeader, channels: Collection[str]) -> tuple[Stat
     return values, errors
 
 
-def _fold_chain(header: CheckpointHeader, channel: str, chain: list[tuple[str, bytes]]) -> Value:
+def _fold_chain(header: CheckpointHeader, channel: str, chain: _Chain) -> Value:
     value = None
-    for thread_ts, data in reversed(chain):
+    for header_id, data in reversed(chain):
         try:
             edit = _codec.decode(data)
             if value is None and edit[0] != WHOLE:
                 break
             value = apply(value, edit, in_place=True)
         except ValueError as error:
+            thread_ts = header.workflow.headers.get(pk=header_id).thread_ts
             raise header._broken(
                 f"the blob of {channel!r} at checkpoint {thread_ts} is damaged ({error})"
             ) from None
     if value is None:
-        oldest = (
-            header.workflow.headers.get(lineage=header.lineage, thread_ts=chain[-1][0]) if chain else header
-        )
+        oldest = header.workflow.headers.get(pk=chain[-1][0]) if chain else header
         raise header._broken(
             f"a blob of {channel!r} or its header is missing, at checkpoint {oldest.thread_ts} or before "
             f"(its parent is {oldest.parent_ts})"

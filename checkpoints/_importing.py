@@ -49,7 +49,7 @@ def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callab
     for header, _, state, *_ in reader.walk(reader.headers):
         place = (header.checkpoint_ns, header.thread_ts)
         copied = (header.parent_ts, _digest(state), _digest({**header._body.fields}))
-        copied_writes = {hash(each) for each in reader.writes([header])[header.pk].values()}
+        copied_writes = {hash(each) for each in reader.writes([header])[header.pk]}
         if unchecked.get(place) == copied and expected_writes.get(place, set()) <= copied_writes:
             del unchecked[place]
     for _, thread_ts in unchecked:

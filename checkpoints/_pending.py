@@ -1,6 +1,6 @@
 """Storing pending writes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django.db import IntegrityError
@@ -10,10 +10,11 @@ from checkpoints import _codec, _sql
 from checkpoints._fields import pack_id
 from checkpoints._records import Address, Write
 from checkpoints._signals import task_halted
-from checkpoints._writing import owner_key
+from checkpoints._values import NONE
+from checkpoints._writing import find_workflow, owner_key
 from checkpoints.errors import Invalid, NotFound
 from checkpoints.models import _lineage
-from workflows import _database, _limits, _logs
+from workflows import _database, _limits, _logs, _statements
 from workflows.models import Workflow
 
 
@@ -23,21 +24,54 @@ def write_pending(owner_id: Any, address: Address, writes: Sequence[Write], *, c
     if not thread_ts:
         raise Invalid("Pending writes need the id of their checkpoint.", field="thread_ts")
     _check(address, writes)
-    rows: dict[tuple[str, int], tuple[Any, ...]] = {}
-    for task_path, task_id, idx, channel, item in writes:
-        if idx < 0 or (task_id, idx) not in rows:  # one statement may name each row only once
-            rows[task_id, idx] = (pack_id(task_id), idx, task_path, channel, _codec.encode(item))
+    rows = _grouped(writes)
     halts = {write.channel for write in writes} & {INTERRUPT, ERROR}
+    place = (_lineage(checkpoint_ns), pack_id(thread_ts), owner_key(owner_id), thread_id)
+    one_statement = not halts and _database.is_postgres() and len(rows) <= _statements.ROWS_PER_INSERT
     try:
+        if one_statement and _insert(place, rows):
+            return
         with _database.writing():
-            workflow_id = _find_workflow(owner_id, thread_id, create)
+            workflow_id = find_workflow(owner_id, thread_id)
+            if workflow_id is None and create:
+                workflow_id = Workflow.objects.for_thread(owner_id, thread_id)[0].pk
+            if workflow_id is None:
+                raise NotFound("The workflow has been deleted.")
             workflow = Workflow.objects.locked(workflow_id) if halts and not checkpoint_ns else None
-            place = (workflow_id, _lineage(checkpoint_ns), pack_id(thread_ts))
-            _database.insert(_sql.INSERT_WRITES, [(*place, *row) for row in rows.values()])
+            if not _insert(place, rows):  # some were here already, perhaps without their triggers
+                _insert(place, [[trigger] for row in rows for trigger in row[1:]])
             if workflow:
                 task_halted.send(None, workflow=workflow, thread_ts=thread_ts, channels=halts)
     except IntegrityError:
         raise NotFound("The workflow has been deleted.") from None
+
+
+def _grouped(writes: Iterable[Write]) -> list[list[Write]]:
+    """A trigger only names the next node. It shares the row of the write before it, which halves the rows."""
+    distinct: dict[tuple[str, int], Write] = {}  # a statement may name a row only once
+    for write in writes:
+        if write.idx < 0 or (write.task_id, write.idx) not in distinct:
+            distinct[write.task_id, write.idx] = write
+    rows: list[list[Write]] = []
+    for write in distinct.values():
+        is_trigger = write.item == NONE and write.channel.startswith("branch:to:")
+        if is_trigger and rows and rows[-1][0][:2] == write[:2] and 0 <= rows[-1][0].idx < write.idx:
+            rows[-1].append(write)
+        else:
+            rows.append([write])
+    return rows
+
+
+def _insert(place: tuple[int, bytes, Any, str], rows: list[list[Write]]) -> bool:
+    """Gives whether every row was stored."""
+    values = []
+    for first, *triggers in rows:
+        data = _codec.encode([first.item, first.task_path, [(each.idx, each.channel) for each in triggers]])
+        values.append((pack_id(first.task_id), first.idx, first.channel, data))
+    stored = _statements.insert(_sql.INSERT_WRITES, values, place)
+    for (workflow_id,) in stored[:1]:
+        _logs.note_workflow(workflow_id)
+    return len(stored) == len(rows)
 
 
 def _check(address: Address, writes: Sequence[Write]) -> None:
@@ -50,12 +84,3 @@ def _check(address: Address, writes: Sequence[Write]) -> None:
         _limits.check_name("channel", write.channel + write.task_path, None)
         if not -(2**31) <= write.idx < 2**31:
             raise Invalid("idx does not fit in 32 bits.", field="idx")
-
-
-def _find_workflow(owner_id: Any, thread_id: str, create: bool) -> int:
-    for (workflow_id,) in _database.query(_sql.FIND_WORKFLOW, [owner_key(owner_id), thread_id]):
-        _logs.note_workflow(workflow_id)
-        return int(workflow_id)
-    if not create:
-        raise NotFound("The workflow has been deleted.")
-    return Workflow.objects.for_thread(owner_id, thread_id)[0].pk

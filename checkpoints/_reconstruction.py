@@ -1,5 +1,6 @@
 """The one reader. The membership filter, the flags and the legacy fallback are here and nowhere else."""
 
+import json
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -13,11 +14,12 @@ from checkpoints._edits import apply, new_items
 from checkpoints._fields import pack_id, unpack_id
 from checkpoints._fold import batches, fold, members
 from checkpoints._records import History, Write
-from checkpoints._values import Item, State, Value, content_of
+from checkpoints._values import NONE, Item, State, Value, content_of
 from checkpoints.errors import BrokenChain, NotFound
-from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint, _lineage
-from workflows import _database
+from checkpoints.models import CheckpointBlob, CheckpointHeader, LegacyCheckpoint, _lineage
+from workflows import _database, _statements
 from workflows._flags import Flag, is_on
+from workflows._statements import marks
 from workflows.models import Workflow
 
 _SUPERSEDED = CheckpointBlob.Action.SUPERSEDED_APPEND
@@ -47,8 +49,17 @@ class Reader:
 
     def find(self, thread_ts: str | None = None, checkpoint_ns: str = "") -> CheckpointHeader | None:
         """The checkpoint with this id, or else the lineage's newest."""
-        lineage = self.headers.filter(lineage=_lineage(checkpoint_ns))
-        return (lineage.filter(thread_ts=thread_ts) if thread_ts else lineage).order_by("-thread_ts").first()
+        wanted = [thread_ts] if thread_ts else []
+        sql = _sql.FIND_HEADER.format(only="AND thread_ts = %s" * len(wanted))
+        for *columns, keys, body in _statements.query(
+            sql, [self.workflow.pk, _lineage(checkpoint_ns), *wanted]
+        ):
+            header = CheckpointHeader.from_db(
+                self.workflow._state.db, (), [*columns, keys and json.loads(keys), body]
+            )
+            header.workflow, header.has_blobs, header.has_legacy = self.workflow, *map(bool, columns[6:8])
+            return header
+        return None
 
     def get(self, thread_ts: str, checkpoint_ns: str = "") -> CheckpointHeader:
         header = self.find(thread_ts, checkpoint_ns)
@@ -90,27 +101,31 @@ class Reader:
             return header._decode(data, "its legacy row")
         raise header._broken("its legacy row is missing")
 
-    def writes(self, headers: Sequence[CheckpointHeader], **only: object) -> dict[int, dict[int, Write]]:
-        """Pending writes by header id and then by their own id, in the order in which they apply."""
-        found: dict[int, list[tuple[Write, int]]] = {header.pk: [] for header in headers}
+    def writes(
+        self, headers: Sequence[CheckpointHeader], channels: Sequence[str] = ()
+    ) -> dict[int, dict[Write, int]]:
+        """By header id: the pending writes in the order in which they apply, each with its row's id."""
+        found: dict[int, dict[tuple[str, int], tuple[Write, int]]] = {header.pk: {} for header in headers}
         for batch in batches(headers, _BATCH):
             owners = {(header.lineage, pack_id(header.thread_ts)): header for header in batch}
-            lineages, ids = map(set, zip(*owners, strict=True))
-            rows = CheckpointWrite.objects.filter(
-                workflow=self.workflow.pk, lineage__in=lineages, thread_ts__in=ids, **only
-            ).values_list("pk", "lineage", "thread_ts", "task_path", "task_id", "idx", "channel", "data")
-            for pk, lineage, thread_ts, task_path, task_id, idx, channel, data in rows:
+            lineages, ids = (list(set(each)) for each in zip(*owners, strict=True))
+            only = f"AND channel IN ({marks(channels)})" if channels else ""
+            sql = _sql.FIND_WRITES.format(lineages=marks(lineages), ids=marks(ids), channels=only)
+            rows = _statements.query(sql, [self.workflow.pk, *lineages, *ids, *channels])
+            for pk, lineage, thread_ts, task_id, idx, channel, data in rows:
                 if header := owners.get((lineage, bytes(thread_ts))):
-                    item = header._decode(data, "a pending write")
-                    found[header.pk].append((Write(task_path, unpack_id(task_id), idx, channel, item), pk))
-        return {header_id: {pk: write for write, pk in sorted(writes)} for header_id, writes in found.items()}
+                    item, task_path, triggers = header._decode(data, "a pending write")
+                    for each in [(idx, channel, item), *((*trigger, NONE) for trigger in triggers)]:
+                        write = Write(task_path, unpack_id(task_id), *each)
+                        found[header.pk].setdefault((write.task_id, write.idx), (write, pk))
+        return {header_id: dict(sorted(writes.values())) for header_id, writes in found.items()}
 
     def ancestors(self, header: CheckpointHeader) -> Iterator[CheckpointHeader]:
         """The parent, its parent and so on, fetched as they are needed."""
         seen = {header.pk}
         sql = _sql.ancestors(_database.current().vendor)
         while header.parent_id:
-            ids = [row[0] for row in _database.query(sql, [header.parent_id, _BATCH])]
+            ids = [row[0] for row in _statements.query(sql, [header.parent_id, _BATCH])]
             found = CheckpointHeader.objects.in_bulk(ids)
             for pk in ids or [header.parent_id]:
                 if pk not in found:
@@ -130,9 +145,9 @@ class Reader:
                 seeds.update(self.values(ancestor, wanted))
             if seeds.keys() == set(channels):
                 break
-        writes = self.writes([ancestor for ancestor, _ in path], channel__in=channels)
+        writes = self.writes([ancestor for ancestor, _ in path], channels)
         return History(
-            seeds, [w for at, wanted in reversed(path) for w in writes[at.pk].values() if w.channel in wanted]
+            seeds, [w for at, wanted in reversed(path) for w in writes[at.pk] if w.channel in wanted]
         )
 
     def items(

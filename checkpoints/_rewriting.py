@@ -88,9 +88,7 @@ def _write_again(
 ) -> None:
     header, owner_id = step.header, reader.workflow.owner_id
     if with_writes and (writes := reader.writes([header])[header.pk]):
-        write_pending(
-            owner_id, Address(thread_id, header.checkpoint_ns, header.thread_ts), [*writes.values()]
-        )
+        write_pending(owner_id, Address(thread_id, header.checkpoint_ns, header.thread_ts), [*writes])
     content = Content(
         {**step.state, **unlisted(header)},
         header.channel_keys,

@@ -19,6 +19,7 @@ from checkpoints._values import (
     content_of,
     is_snapshot,
     item_of,
+    join,
     map_items,
     size_of,
     split,
@@ -79,27 +80,18 @@ class Serialiser:
 
     def _dump_messages(self, messages: list[Any], key: Hashable) -> list[Item]:
         """Serialise only the messages that changed. A node may have changed any of them in place."""
-        try:
-            prints = list(map(_fingerprint, messages))
-        except (KeyError, ormsgpack.MsgpackEncodeError):
-            prints = list(map(self._any_fingerprint, messages))
-        old_prints, items, size = cache.take(key) or ([], [], 0)
-        start, known = len(old_prints), {}
-        if prints[:start] != old_prints:
-            start, known, items, size = 0, dict(zip(old_prints, items, strict=True)), [], 0
+        prints, items, size = cache.take(key) or ([], [], 0)
+        known = {}
+        if _fingerprint(messages[: len(prints)]) != b"".join(prints):  # one call for the usual case
+            known, prints, items, size = dict(zip(prints, items, strict=True)), [], [], 0
+        rest = messages[len(prints) :]
+        new_prints = [_fingerprint([message]) or self.dump(message) for message in rest]
         added = [
-            known.get(fingerprint) or self.dump(message)
-            for fingerprint, message in zip(prints[start:], messages[start:], strict=True)
+            known.get(each) or self.dump(message) for each, message in zip(new_prints, rest, strict=True)
         ]
-        items, size = items + added, size + size_of(added, 48) + size_of(prints[start:], 48)
-        cache.keep(key, (prints, items, size), size)
+        items, size = items + added, size + size_of(added, 48) + size_of(new_prints, 48)
+        cache.keep(key, (prints + new_prints, items, size), size)
         return items
-
-    def _any_fingerprint(self, message: Any) -> bytes:
-        try:
-            return _fingerprint(message)
-        except (KeyError, ormsgpack.MsgpackEncodeError):
-            return self.dump(message)
 
     def encrypt(self, item: Item) -> Item:
         if not self._encrypting:
@@ -146,14 +138,25 @@ class Serialiser:
         return _read_plain(item, self.load)
 
     def load_value(self, value: Value) -> Any:
-        loaded = map_items(content_of(value), self.load)
+        content = content_of(value)
+        if self._stock and isinstance(content, list) and not any(item[0] for item in content):
+            loaded = self.load(join(content))  # all are msgpack, and one call is quicker
+        else:
+            loaded = map_items(content, self.load)
         return _DeltaSnapshot(loaded) if is_snapshot(value) else loaded
 
 
-def _fingerprint(message: Any) -> bytes:
-    """Bytes that are equal only for messages that serialise equally. `==` would take `1` for `True`."""
-    parts = (_STOCK_MESSAGES[type(message)], message.__dict__, message.__pydantic_extra__)
-    return ormsgpack.packb(parts, option=_PLAIN_ONLY)
+def _fingerprint(messages: list[Any]) -> bytes | None:
+    """Bytes that are equal only for messages that serialise equally. `==` would take `1` for `True`.
+
+    Those of a list are those of its messages, joined. `None` if one is not a stock message of plain data.
+    """
+    try:
+        parts = [(_STOCK_MESSAGES[type(each)], each.__dict__, each.__pydantic_extra__) for each in messages]
+        packed = ormsgpack.packb(parts, option=_PLAIN_ONLY)
+    except (KeyError, ormsgpack.MsgpackEncodeError):
+        return None
+    return packed[1 if len(parts) < 16 else 3 if len(parts) < 2**16 else 5 :]  # without the list's length
 
 
 def _read_plain(item: Item, otherwise: Callable[[Item], Any]) -> Any:

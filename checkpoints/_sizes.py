@@ -6,7 +6,7 @@ from django.apps import apps
 from django.db.models import Sum
 from django.db.models.functions import Length
 
-from workflows import _database
+from workflows import _database, _statements
 from workflows.models import Workflow
 
 
@@ -38,9 +38,9 @@ def database_size() -> int:
     if _database.is_postgres():
         tables = [model._meta.db_table for model in apps.get_models() if model._meta.managed]
         sql = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) name"
-        return int(_database.query(sql, [tables])[0][0])
+        return int(_statements.query(sql, [tables])[0][0])
     sql = (
         "SELECT (page_count - freelist_count) * page_size "
         "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
     )
-    return int(_database.query(sql)[0][0])
+    return int(_statements.query(sql)[0][0])

@@ -13,10 +13,10 @@ from checkpoints._plain import same
 from checkpoints._reconstruction import Reader
 from checkpoints._records import Address, Found, History, Record, Search, Write
 from checkpoints._values import NONE, State, digest_of
-from checkpoints._writing import Content, write
+from checkpoints._writing import Content, find_workflow, write
 from checkpoints.errors import UnknownParent
 from checkpoints.models import CheckpointHeader, _lineage
-from workflows import _limits, _logs
+from workflows import _limits
 from workflows._database import borrowing
 from workflows.models import Workflow
 
@@ -128,10 +128,15 @@ class LocalStore:
         return CheckpointHeader.objects.filter(**match).select_related("workflow")
 
     def _header(self, address: Address) -> CheckpointHeader | None:
-        header: CheckpointHeader | None = self._headers(*address).order_by("-thread_ts").first()
-        if header:
-            _logs.note_workflow(header.workflow_id)
-        return header
+        thread_id, checkpoint_ns, thread_ts = address
+        _limits.check_name("An id", f"{thread_id}{checkpoint_ns}{thread_ts}", None)
+        workflow_id = find_workflow(self.owner_id, thread_id)
+        if workflow_id is None:
+            return None
+        workflow = Workflow.from_db(
+            None, ("id", "owner_id", "thread_id"), (workflow_id, self.owner_id, thread_id)
+        )
+        return Reader(workflow).find(thread_ts, checkpoint_ns)
 
     def _matching(self, search: Search) -> Iterator[CheckpointHeader]:
         """Metadata is compared here, not in SQL, so that a key is just a key, whatever it holds."""
@@ -156,7 +161,7 @@ class LocalStore:
             cursor = (batch[-1].thread_ts, batch[-1].pk)
 
 
-def _record(header: CheckpointHeader, values: State, writes: dict[int, Write]) -> Record:
+def _record(header: CheckpointHeader, values: State, writes: dict[Write, int]) -> Record:
     return Record(
         header.workflow.thread_id,
         header.checkpoint_ns,
@@ -165,5 +170,5 @@ def _record(header: CheckpointHeader, values: State, writes: dict[int, Write]) -
         header._body.fields,
         header._body.metadata,
         values,
-        list(writes.values()),
+        list(writes),
     )

@@ -33,6 +33,11 @@ def typed(item: Item) -> tuple[str, bytes]:
     return kind.decode(errors="replace") or "msgpack", data
 
 
+def join(items: list[Item]) -> Item:
+    """Items of msgpack as one item that holds their list."""
+    return b"".join([b"\0\xdd", len(items).to_bytes(4), *[item[1:] for item in items]])
+
+
 def as_snapshot(value: Value) -> Value:
     return {**value, _SNAPSHOT: b""} if isinstance(value, dict) else {_SNAPSHOT: value}
 

@@ -3,8 +3,10 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
+from django.db import IntegrityError
 from django.utils import timezone
 from waffle import get_waffle_flag_model
 
@@ -18,7 +20,7 @@ from checkpoints._signals import checkpoint_written, history_rewritten
 from checkpoints._values import State, content_of, size_of
 from checkpoints.errors import CheckpointConflict, Invalid, NotFound
 from checkpoints.models import _OWN, CheckpointHeader, LegacyCheckpoint, _Body, _lineage, _Source
-from workflows import _database, _limits, _logs
+from workflows import _database, _limits, _logs, _statements
 from workflows._conf import options
 from workflows._flags import Flag, is_on
 from workflows.models import Workflow
@@ -26,7 +28,7 @@ from workflows.models import Workflow
 # In the order of the model's fields. The others load on first use.
 _COLUMNS = (
     *("id", "owner_id", "thread_id", "title", "status", "incremental"),
-    *("newest_ts", "halted_ts", "has_orphans", "message_channel", "index_stale", "generation"),
+    *("newest_ts", "halted_ts", "has_orphans", "message_channel", "index_stale", "generation", "write_count"),
 )
 
 
@@ -40,10 +42,17 @@ class Content:
     sent_blobs: bool = False
     sent_legacy: State | None = None
 
-    @property
+    @cached_property
     def state(self) -> State:
         keys = self.values if self.channel_keys is None else self.channel_keys
         return {channel: self.values[channel] for channel in keys if channel in self.values}
+
+
+class _Opened(NamedTuple):
+    workflow: Workflow  # locked
+    shadowing: bool  # it also stores legacy checkpoints
+    parent_id: int | None
+    header_id: int  # for the new row
 
 
 def write(
@@ -59,47 +68,53 @@ def write(
     A writer that sends changes passes `resolve`, which gets the parent and gives the values.
     """
     _check_ids(record)
-    with _database.writing():
-        workflow, shadowing, parent_id = _open(owner_id, record, create)
-        base = _base(workflow, record, parent_id)
-        content = resolve(base) if resolve else Content(record.values, list(record.values))
-        state = content.state
-        header = CheckpointHeader(
-            workflow_id=workflow.pk,
-            parent_id=base.header.pk if base.header else None,
-            lineage=_lineage(record.checkpoint_ns),
-            full_size=_checked_size(record, content, state),
-            current_thread=_thread_group(base, state) if current_thread is None else current_thread,
-            has_blobs=bool(workflow.incremental or content.sent_blobs),
-            has_legacy=not workflow.incremental or shadowing or content.sent_legacy is not None,
-            thread_ts=record.thread_ts,
-            parent_ts=record.parent_ts,
-            checkpoint_ns=record.checkpoint_ns,
-            channel_keys=content.channel_keys,
-        )
-        blobs = derive(base, content.values, content.superseded) if header.has_blobs else Blobs()
-        header._body = _Body(record.fields, record.metadata, blobs.sources)
-        if not _insert(header):
-            return _repeat(Reader(workflow, None), record, state)
-        blobs.store(workflow.pk, header.pk)
-        if header.has_legacy:
-            legacy = state if content.sent_legacy is None else content.sent_legacy
-            LegacyCheckpoint.objects.create(
-                header_id=header.pk, workflow_id=workflow.pk, data=_codec.encode(legacy)
-            )
-        _link_orphans(workflow, header)
-        before = base.state if base.header else None
-        checkpoint_written.send(None, workflow=workflow, step=Step(header, before, state, content.superseded))
-    values = {**base.values, **content.values} if header.has_blobs else state
-    remember(workflow, Base(header, values, list(state), base.errors))
+    content = None
+    try:
+        with _database.writing(), _statements.batched():
+            opened = _open(owner_id, record, create)
+            base = _base(opened.workflow, record, opened.parent_id)
+            content = resolve(base) if resolve else Content(record.values, list(record.values))
+            header = _store(opened, record, base, content, current_thread)
+    except IntegrityError:  # a repeat is rare, so no write spends a round trip on looking for one
+        if content is None:
+            raise
+        with _database.writing():
+            return _repeat(Reader(_open(owner_id, record, False).workflow, None), record, content.state)
+    if not base.errors:  # for the write of its child
+        values = {**base.values, **content.values} if header.has_blobs else content.state
+        key = ("base", opened.workflow.generation, header.pk, header.thread_ts)
+        cache.keep(key, Base(header, values, list(content.state)), size_of(values, 48) + 8 * len(header.body))
     return header
 
 
-def remember(workflow: Workflow, base: Base) -> None:
-    """Keep a checkpoint's values for the write of its child."""
-    if base.header and not base.errors:
-        size = size_of(base.values, per_item=48) + 8 * len(base.header.body)
-        cache.keep(("base", workflow.generation, base.header.pk, base.header.thread_ts), base, size)
+def _store(
+    opened: _Opened, record: Record, base: Base, content: Content, group: int | None
+) -> CheckpointHeader:
+    workflow, state = opened.workflow, content.state
+    header = CheckpointHeader(
+        id=opened.header_id,
+        workflow_id=workflow.pk,
+        parent_id=base.header.pk if base.header else None,
+        lineage=_lineage(record.checkpoint_ns),
+        full_size=_checked_size(record, content, state),
+        current_thread=_thread_group(base, state) if group is None else group,
+        has_blobs=bool(workflow.incremental or content.sent_blobs),
+        has_legacy=not workflow.incremental or opened.shadowing or content.sent_legacy is not None,
+        thread_ts=record.thread_ts,
+        parent_ts=record.parent_ts,
+        checkpoint_ns=record.checkpoint_ns,
+        channel_keys=content.channel_keys,
+    )
+    blobs = derive(base, content.values, content.superseded) if header.has_blobs else Blobs()
+    _insert(header, _Body(record.fields, record.metadata, blobs.sources))
+    blobs.store(workflow.pk, header.pk)
+    if header.has_legacy:
+        data = _codec.encode(state if content.sent_legacy is None else content.sent_legacy)
+        LegacyCheckpoint.objects.create(header_id=header.pk, workflow_id=workflow.pk, data=data)
+    _link_orphans(workflow, header)
+    before = base.state if base.header else None
+    checkpoint_written.send(None, workflow=workflow, step=Step(header, before, state, content.superseded))
+    return header
 
 
 def _check_ids(record: Record) -> None:
@@ -121,11 +136,10 @@ def _checked_size(record: Record, content: Content, state: State) -> int:
     return size
 
 
-def _open(owner_id: Any, record: Record, create: bool) -> tuple[Workflow, bool, int | None]:
-    """Lock the workflow. Also gives whether to shadow it in legacy rows, and the parent's id."""
+def _open(owner_id: Any, record: Record, create: bool) -> _Opened:
     connection = _database.current()
     sql = _sql.OPEN_WORKFLOW.format(
-        bytewise='COLLATE "C"' if connection.vendor == "postgresql" else "",
+        **_sql.DIALECTS[connection.vendor],
         columns=", ".join(_COLUMNS),
         flags=get_waffle_flag_model()._meta.db_table,
     )
@@ -135,15 +149,23 @@ def _open(owner_id: Any, record: Record, create: bool) -> tuple[Workflow, bool, 
         *(owner_key(owner_id), record.thread_id),
         *(Flag.WRITE_INCREMENTAL_ONLY.value, _lineage(record.checkpoint_ns), record.parent_ts),
     ]
-    while not (rows := _database.query(sql, params)):
+    while not (rows := _statements.query(sql, params)):
         if not create:
             raise NotFound("The workflow has been deleted.")
         Workflow.objects.for_thread(owner_id, record.thread_id)
-    *columns, on_for_everyone, parent_id = rows[0]
+    *columns, on_for_everyone, parent_id, header_id = rows[0]
     workflow = Workflow.from_db(connection.alias, _COLUMNS, columns)
     workflow.owner_id = owner_id
     _logs.note_workflow(workflow.pk)
-    return workflow, not (on_for_everyone or is_on(Flag.WRITE_INCREMENTAL_ONLY, owner_id)), parent_id
+    shadowing = not (on_for_everyone or is_on(Flag.WRITE_INCREMENTAL_ONLY, owner_id))
+    return _Opened(workflow, shadowing, parent_id, header_id)
+
+
+def find_workflow(owner_id: Any, thread_id: str) -> int | None:
+    for (workflow_id,) in _statements.query(_sql.FIND_WORKFLOW, [owner_key(owner_id), thread_id]):
+        _logs.note_workflow(workflow_id)
+        return int(workflow_id)
+    return None
 
 
 def owner_key(owner_id: Any) -> Any:
@@ -173,18 +195,19 @@ def _thread_group(base: Base, state: State) -> int:
     return base.header.current_thread
 
 
-def _insert(header: CheckpointHeader) -> bool:
+def _insert(header: CheckpointHeader, body: _Body) -> None:
+    header._body = body
     header.body = encode_body(header)
+    body.sources.update(
+        {c: _Source(header.pk, weight) for c, (at, weight) in body.sources.items() if at == _OWN}
+    )
     row = (
-        *(header.workflow_id, header.parent_id, header.lineage, header.full_size, header.current_thread),
-        *(header.has_blobs, header.has_legacy, header.thread_ts, header.parent_ts, header.checkpoint_ns),
+        *(header.pk, header.workflow_id, header.parent_id, header.lineage, header.full_size),
+        *(header.current_thread, header.has_blobs, header.has_legacy),
+        *(header.thread_ts, header.parent_ts, header.checkpoint_ns),
         *(None if header.channel_keys is None else json.dumps(header.channel_keys), header.body),
     )
-    for (header.pk,) in _database.insert(_sql.INSERT_HEADER, [row]):
-        sources = header._body.sources
-        sources.update({c: _Source(header.pk, weight) for c, (at, weight) in sources.items() if at == _OWN})
-        return True
-    return False
+    _statements.insert_later(_sql.INSERT_HEADER, [row])
 
 
 def _repeat(reader: Reader, record: Record, state: State) -> CheckpointHeader:

@@ -145,9 +145,8 @@ class CheckpointWrite(models.Model):
     idx = models.IntegerField()
     thread_ts = models.BinaryField()  # see `pack_id`
     task_id = models.BinaryField()
-    task_path = models.TextField()
     channel = models.TextField()
-    data = models.BinaryField()
+    data = models.BinaryField()  # the item, the task's path, and the triggers that follow
 
     class Meta:
         constraints = [

@@ -44,7 +44,8 @@ _database: dict[str, Any] = (
 _postgres = "postgresql" in _database["ENGINE"]
 if _postgres:
     _pool = {"min_size": 1, "max_size": _env.int("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
-    _database["OPTIONS"] = {"pool": _pool, **_database.get("OPTIONS", {})}
+    _prepare = 2 if _env.bool("THREADFOLD_PREPARED_STATEMENTS", True) else None
+    _database["OPTIONS"] = {"pool": _pool, "prepare_threshold": _prepare, **_database.get("OPTIONS", {})}
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
 else:
     # With Django's defaults, a transaction that reads and then writes fails with "database is locked".

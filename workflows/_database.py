@@ -1,10 +1,10 @@
-"""Connections, transactions and raw SQL, for code that runs outside a request or must be quick."""
+"""Connections and transactions, for code that runs outside a request."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
@@ -15,7 +15,6 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 OUTAGES = (OperationalError, InterfaceError)
-_ROWS_PER_INSERT = 500
 _idle: list[BaseDatabaseWrapper] = []
 _sqlite_writer = threading.Lock()
 
@@ -112,23 +111,3 @@ def one_process_at_a_time() -> Iterator[None]:
                 cursor.execute("COMMIT")
     finally:
         guard.close()
-
-
-def query(sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    with current().cursor() as cursor:
-        cursor.execute(sql, params)
-        return cursor.fetchall() if cursor.description else []
-
-
-def insert(statement: str, rows: Sequence[Sequence[Any]]) -> list[tuple[Any, ...]]:
-    """Run an INSERT whose `{rows}` stands for its VALUES."""
-    returned = []
-    for start in range(0, len(rows), _ROWS_PER_INSERT):
-        batch = rows[start : start + _ROWS_PER_INSERT]
-        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
-        returned += query(statement.format(rows=values), [value for row in batch for value in row])
-    return returned
-
-
-def marks(values: Sequence[Any]) -> str:
-    return ", ".join(["%s"] * len(values))

@@ -3,7 +3,8 @@
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from workflows._database import OUTAGES, outage, query
+from workflows._database import OUTAGES, outage
+from workflows._statements import query
 from workflows.errors import Unavailable
 
 RETRY_AFTER = {"Retry-After": "1"}

@@ -78,6 +78,7 @@ class Workflow(models.Model):
     message_channel = models.TextField(default="", editable=False)
     index_stale = models.BooleanField(default=False, editable=False)
     generation = models.BigIntegerField(default=_new_generation, editable=False)  # changing it voids caches
+    write_count = models.BigIntegerField(default=0, editable=False)
 
     objects = _Workflows()
 

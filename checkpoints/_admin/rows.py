@@ -123,7 +123,7 @@ class HeaderAdmin(ReadOnly):
 
     @or_damage
     def pending_writes(self, header: CheckpointHeader) -> str:
-        writes = Reader(header.workflow).writes([header])[header.pk].values()
+        writes = Reader(header.workflow).writes([header])[header.pk]
         return lines(
             folded(f"{each.channel}, from task {each.task_path or each.task_id}", each.item)
             for each in writes
@@ -223,7 +223,6 @@ class WriteAdmin(_DataAdmin):
     fields = (
         "workflow",
         "checkpoint_id",
-        "task_path",
         "idx",
         "channel",
         "stored_bytes",
@@ -236,4 +235,7 @@ class WriteAdmin(_DataAdmin):
 
     @or_damage
     def content(self, write: CheckpointWrite) -> str:
-        return as_json(plain_item(_opened(write)))
+        item, task_path, triggers = _opened(write)
+        return as_json(
+            {"task": task_path, "value": plain_item(item), "triggers": [name for _, name in triggers]}
+        )

@@ -131,7 +131,7 @@ def _shown(
                 **plain_fields(header._body.fields),
                 "channel_values": plain_fields(states[header.pk], read),
             },
-            "checkpoint_writes": [_shown_write(write) for write in writes[header.pk].values()],
+            "checkpoint_writes": [_shown_write(write) for write in writes[header.pk]],
         }
         for header in headers
     ]

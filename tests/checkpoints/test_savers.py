@@ -19,7 +19,7 @@ from checkpoints.models import CheckpointBlob
 from checkpoints.savers import DjangoSaver
 from tests.support import graphs
 from tests.support.graphs import T, at, put, say
-from workflows._database import query
+from workflows._statements import query
 
 
 def values(saver, config=T):

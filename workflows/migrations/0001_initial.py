@@ -59,6 +59,7 @@ class Migration(migrations.Migration):
                     "generation",
                     models.BigIntegerField(default=workflows.models._new_generation, editable=False),
                 ),
+                ("write_count", models.BigIntegerField(default=0, editable=False)),
                 (
                     "owner",
                     models.ForeignKey(
