@@ -9,7 +9,4 @@ for name in list(os.environ):
     if name.startswith(("THREADFOLD_", "OPENAI_", "ANTHROPIC_", "LANGSMITH_", "LANGCHAIN_", "EMAIL_URL")):
         del os.environ[name]
 os.environ["THREADFOLD_HOME"] = home = tempfile.mkdtemp(prefix="threadfold-tests-")
-os.environ["DJANGO_ALLOW_ASYNC_UNSAFE"] = (
-    "true"  # Playwright keeps an event loop running in the tests' thread
-)
 atexit.register(shutil.rmtree, home, ignore_errors=True)

@@ -11,7 +11,7 @@ from workflows._flags import WHEN_OFF
 
 class _FlagAdmin(FlagAdmin):
     list_display = ("name", "when_off", "everyone", "percent")
-    list_filter = ("everyone",)
+    list_filter = ()
     fields = ("name", "when_off", "everyone", "percent", "users", "groups", "staff", "authenticated", "note")
     readonly_fields = ("when_off",)
     ordering = ("id",)

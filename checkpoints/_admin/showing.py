@@ -27,7 +27,7 @@ def as_json(data: Any) -> str:
 def folded(title: str, value: Value, *, opened: bool = False) -> str:
     content, facts = content_of(value), f"{size_of(value):,} bytes"
     if isinstance(content, list):
-        facts = f"{len(content):,} items, {facts}" + f"; the last {_MOST_ITEMS} are shown" * (
+        facts = f"a list of {len(content):,}, {facts}" + f"; the last {_MOST_ITEMS} are shown" * (
             len(content) > _MOST_ITEMS
         )
         content = content[-_MOST_ITEMS:]

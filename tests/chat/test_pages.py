@@ -117,6 +117,11 @@ def test_rename_download_and_delete(browser, api):
     thread.get(status=404)
 
 
+def test_the_page_for_an_unknown_address_takes_no_connection(browser, django_assert_num_queries):
+    with django_assert_num_queries(0):
+        assert "no such page" in browser.get("/unknown").text
+
+
 def test_a_token_is_shown_once_and_can_be_revoked(browser):
     token = re.search(r'id="token">(\w+)<', browser.post("/accounts/tokens/").text)[1]
     assert token not in browser.get("/accounts/tokens/").text

@@ -55,6 +55,12 @@ def test_the_list_filters_and_is_most_recently_active_first(api):
     assert ([each["id"] for each in last["results"]], last["next"]) == ([second.id], None)
 
 
+@pytest.mark.parametrize("moment", ["2020-01-01T00:00:00+23:45", "0001-01-01T00:00:00+01:00", "yesterday"])
+def test_it_rejects_a_moment_that_a_database_cannot_hold(api, moment):
+    assert "created_after" in api.get("workflows/", 400, created_after=moment)["fields"]
+    assert "cursor" in api.get("workflows/", 400, cursor=f"1:{moment}")["fields"]
+
+
 def test_a_body_past_the_limit_is_refused_with_or_without_a_length(api, url, settings):
     settings.THREADFOLD_MAX_BODY_BYTES = 1000
     headers = {"Authorization": f"Bearer {api.token}", "Content-Type": "application/json"}

@@ -31,6 +31,9 @@ class NewestFirst(BasePagination):
 
     field: str
 
+    def parse(self, text: str) -> Any:
+        return text
+
     def fitting(self, rows: list[Any]) -> list[Any]:
         """The leading rows that are small enough to send together."""
         return rows
@@ -38,8 +41,9 @@ class NewestFirst(BasePagination):
     def paginate_queryset(self, queryset: QuerySet, request: Any, view: Any = None) -> list[Any]:
         asked = view.parameters(PageParameters)
         if "cursor" in asked:
-            pk, _, value = asked["cursor"].partition(":")
+            pk, _, text = asked["cursor"].partition(":")
             try:
+                value = self.parse(text)
                 tied = Q(**{self.field: value}, pk__lt=int(pk))
                 queryset = queryset.filter(Q(**{f"{self.field}__lt": value}) | tied)
             except (ValueError, ValidationError):

@@ -1,8 +1,10 @@
 """The routes for workflows."""
 
+from datetime import datetime, timedelta
 from typing import Any
 
 import django_filters
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import extend_schema, extend_schema_view
@@ -54,11 +56,17 @@ class WorkflowSerializer(serializers.ModelSerializer):
         return instance
 
 
+def _check_moment(moment: datetime) -> None:
+    """Python takes offsets and years that a database does not."""
+    if abs(moment.utcoffset() or timedelta()) > timedelta(hours=15) or not 1 < moment.year < 9999:
+        raise ValidationError("Its year or its time zone is out of range.")
+
+
 class WorkflowFilter(django_filters.FilterSet):
     thread_id = django_filters.CharFilter(strip=False)
     search = django_filters.CharFilter(method="filter_search", help_text="A part of the title or thread_id.")
-    created_after = django_filters.IsoDateTimeFilter("created_at", "gte")
-    created_before = django_filters.IsoDateTimeFilter("created_at", "lt")
+    created_after = django_filters.IsoDateTimeFilter("created_at", "gte", validators=[_check_moment])
+    created_before = django_filters.IsoDateTimeFilter("created_at", "lt", validators=[_check_moment])
 
     class Meta:
         model = Workflow
@@ -70,6 +78,10 @@ class WorkflowFilter(django_filters.FilterSet):
 
 class _ByActivity(NewestFirst):
     field = "updated_at"
+
+    def parse(self, text: str) -> datetime:
+        _check_moment(moment := datetime.fromisoformat(text))
+        return moment
 
 
 @extend_schema_view(list=extend_schema(parameters=[PageParameters]))

@@ -11,8 +11,14 @@ let refreshQueued = false;
 let sending = false;
 
 function nameTheBranch(method) {
-  const same = new URLSearchParams(location.search).get("head") === state().head && !state().run;
-  if (!same || location.search.includes("follow=")) history[method](null, "", state().address);
+  const address = new URL(state().address, location);
+  const now = new URLSearchParams(location.search);
+  if (method === "replaceState" && !state().run && [null, state().head].includes(now.get("head"))) {
+    // The same branch, so keep the place in it.
+    for (const name of ["at", "before", "after"]) if (now.has(name)) address.searchParams.set(name, now.get(name));
+    address.hash = location.hash;
+  }
+  history[method](null, "", address);
   shownSearch = location.search;
 }
 
@@ -81,6 +87,7 @@ async function send(form, body) {
     return report(reason || "That was not sent. Copy your text, and reload the page.");
   }
   report("");
+  byId("notices").replaceChildren(...page.getElementById("notices").children);
   const box = byId("composer").content;
   if (form.id === "composer" && box.value.startsWith(body.get("content"))) box.value = box.value.slice(body.get("content").length);
   for (const open of document.querySelectorAll(".edit[open]")) open.open = false;

@@ -1,0 +1,144 @@
+import re
+import threading
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support import graphs
+from tests.support.api import said
+from tests.support.graphs import say
+
+with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def send(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    button(page, "Send").click()
+
+
+def shows(page, *texts):
+    expect(page.locator(".card > .text")).to_have_text(list(texts))
+    expect(button(page, "Send")).to_be_visible()
+
+
+@with_and_without_scripts
+def test_send_edit_switch_reload_and_go_back(open_page, scripts):
+    page = open_page(java_script_enabled=scripts)
+    button(page, "New chat").click()
+    send(page, "Say 1")
+    shows(page, "Say 1", "1")
+    send(page, "Say 2")
+    shows(page, "Say 1", "1", "Say 2", "2")
+
+    page.locator("#m3").get_by_text("Edit", exact=True).click()
+    page.locator("#m3").get_by_label("Edited message").fill("Say 3")
+    page.locator("#m3").get_by_role("button", name="Send as a new branch").click()
+    shows(page, "Say 1", "1", "Say 3", "3")
+    expect(page.locator(".switch")).to_contain_text("2 / 2")
+
+    page.get_by_label("Previous alternative").click()
+    shows(page, "Say 1", "1", "Say 2", "2")
+    expect(page).to_have_url(re.compile(r"\?head="))
+    page.reload()
+    shows(page, "Say 1", "1", "Say 2", "2")
+    page.go_back()
+    shows(page, "Say 1", "1", "Say 3", "3")
+    page.go_forward()
+    send(page, "Say 4")
+    shows(page, "Say 1", "1", "Say 2", "2", "Say 4", "4")
+    button(page, "Regenerate").last.click()
+    expect(page.locator("#m6 .switch")).to_contain_text("2 / 2")
+
+
+@with_and_without_scripts
+def test_a_question_is_open_answered_changed_and_ignored(open_page, api, scripts):
+    page = open_page(java_script_enabled=scripts)
+    page.goto(f"/workflows/{api.create().id}/")
+    send(page, "Help me choose between tea and coffee")
+    shows(page, "Help me choose between tea and coffee")
+    if scripts:
+        expect(page.locator("#announcer")).to_have_text("Which would you prefer?")
+    button(page, "tea Recommended").press("Enter")
+    for _ in range(2):
+        shows(page, "Help me choose between tea and coffee", "You chose tea.")
+        expect(page.locator(".question.answered .chosen")).to_contain_text("tea")
+        expect(button(page, "coffee")).to_be_hidden()
+        page.reload()
+
+    page.get_by_text("Change answer").click()
+    button(page, "coffee").click()
+    shows(page, "Help me choose between tea and coffee", "You chose coffee.")
+    expect(page.locator(".question .switch")).to_contain_text("2 / 2")
+
+    send(page, "Help me choose")
+    expect(page.locator(".question.open")).to_be_visible()
+    send(page, "Say neither")
+    expect(page.locator(".question.ignored button").first).to_be_disabled()
+
+
+def test_a_double_click_answers_once(page, api):
+    thread = api.create()
+    thread.say("Help me choose between tea and coffee")
+    page.goto(f"/workflows/{thread.id}/")
+    button(page, "coffee").dblclick()
+    shows(page, "Help me choose between tea and coffee", "You chose coffee.")
+    assert len(thread.get("tree/")["nodes"]) == 4
+
+
+def test_a_reply_streams_and_can_be_stopped_and_a_failure_retried(page, api, provider):
+    provider.replies += [["Once upon", hold := threading.Event()], 400, ["The end."]]
+    with page.expect_response(re.compile("/events/")):
+        page.goto(f"/workflows/{api.create().id}/")
+    box = page.get_by_label("Message", exact=True)
+    box.fill("A story")
+    box.press("Enter")
+    expect(page.locator("#draft")).to_have_text("Once upon")
+    box.fill("typed meanwhile")
+    button(page, "Stop").click()
+    expect(page.get_by_text("You stopped this answer.")).to_be_visible()
+    hold.set()
+    button(page, "Try again").click()
+    expect(page.locator("#tail .problem")).to_contain_text("HTTP 400")
+    button(page, "Try again").click()
+    shows(page, "A story", "The end.")
+    expect(box).to_have_value("typed meanwhile")
+
+
+def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, saver):
+    from_page = api.create(thread_id="t").id
+    page.goto(f"/workflows/{from_page}/")
+    say(graphs.echo.compile(saver), "Say 1")
+    shows(page, "Say 1", "1")
+    expect(page.locator("#tree .node")).to_have_count(2)
+
+    hide = """hidden => {
+        Object.defineProperty(document, "hidden", { value: hidden, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    with page.expect_event("requestfailed", lambda request: "/events/" in request.url):
+        page.evaluate(hide, True)
+    say(graphs.echo.compile(saver), "Say 2")
+    page.evaluate(hide, False)
+    shows(page, "Say 1", "1", "Say 2", "2")
+
+
+def test_a_long_conversation_opens_on_its_end_and_loads_older_messages(page, api):
+    thread = api.create()
+    thread.put(
+        "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(5000)))}
+    )
+    page.goto(f"/workflows/{thread.id}/")
+    expect(page.locator("#m5000")).to_be_in_viewport()
+    expect(page.locator(".card")).to_have_count(60)
+    page.get_by_text("Show older messages").click()
+    expect(page.locator(".card")).to_have_count(120)
+    expect(page.locator("#m4941")).to_be_in_viewport()
+    send(page, "Say more")
+    expect(page.locator(".card")).to_have_count(122)
+    expect(page.locator("#m5002")).to_be_in_viewport()
+    page.goto(f"/workflows/{thread.id}/?at=2000#m2000")
+    expect(page.locator("#m2000")).to_be_in_viewport()

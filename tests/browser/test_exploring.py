@@ -1,0 +1,121 @@
+import json
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+from checkpoints.models import CheckpointHeader
+
+
+def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
+    page.goto(demo)
+    tree = page.locator("#tree")
+    tree.get_by_text("4 more messages").click()
+    expect(tree.locator("[aria-current]")).to_have_count(8)
+    tree.get_by_text("Walk the old town").click()
+    expect(page.locator(".card:target")).to_contain_text("Walk the old town")
+    expect(tree.locator("[aria-current]")).to_have_count(4)
+
+    page.get_by_label("Search every branch").fill("SHARES")
+    page.locator(".hits a").click()
+    expect(page.locator(".card:target pre .k").first).to_have_text("for")
+    page.context.grant_permissions(["clipboard-read", "clipboard-write"])
+    page.get_by_role("button", name="Copy").click()
+    assert page.evaluate("navigator.clipboard.readText()").startswith("shares = {")
+
+    page.get_by_text("Compare branches").click()
+    page.get_by_label("Branch B").first.select_option(index=0)
+    page.get_by_role("button", name="Compare").click()
+    expect(page.get_by_text("They share 2 messages")).to_be_visible()
+    expect(page.locator(".sides .user")).to_contain_text(["Split a budget", "Tell me about Lyon."])
+
+
+def test_the_inspector_leads_from_a_workflow_to_a_blob(page, demo, user):
+    type(user).objects.update(is_staff=True, is_superuser=True)
+    page.goto("/admin/workflows/workflow/")
+    page.get_by_text("Demo: a weekend away").click()
+    expect(page.get_by_text("of that is stored")).to_be_visible()
+    page.locator("#checkpoints a").nth(2).click()
+    expect(page.locator(".field-children a")).to_have_count(3)
+    expect(page.locator(".field-difference_from_parent")).to_contain_text("Three good trips")
+    page.get_by_text("Blob of messages: append").click()
+    expect(page.locator(".field-content")).to_contain_text('"items before": 1')
+
+
+def test_html_stays_text_and_no_image_loads(page, api, url):
+    html = "<img src=x onerror=\"document.title='run'\"><script>document.title='run'</script></textarea>"
+    question = json.dumps({"question": html, "options": [{"label": html, "description": html}, "b"]})
+    calls = [
+        {"id": "1", "name": html, "args": {html: html}},
+        {"id": "2", "name": "clarification_question", "args": {}},
+    ]
+    messages = [
+        {
+            "role": "user",
+            "content": html,
+            "additional_context": [{"id": html, "category": html, "content": html}],
+        },
+        {
+            "role": "assistant",
+            "content": f"{html} ![i]({url}/i.png) [a](javascript:alert(1))\n```{html}\n{html}\n```",
+            "tool_calls": calls,
+        },
+        {"role": "tool", "tool_call_id": "1", "content": html},
+        {"role": "tool", "tool_call_id": "2", "content": question},
+    ]
+    thread = api.create(title=html)
+    thread.put("1", None, {"messages": messages, "plan": [{"description": html, "status": html}]})
+    type(api.user).objects.update(is_staff=True, is_superuser=True)
+    pages = [
+        f"/workflows/{thread.id}/{each}" for each in ("", "tree/", "search/?q=<img", "compare/", "delete/")
+    ]
+    for path in [
+        "/",
+        *pages,
+        f"/admin/checkpoints/checkpointheader/{CheckpointHeader.objects.get().pk}/change/",
+    ]:
+        page.goto(path)
+        expect(page.locator("main")).to_contain_text(html)
+        expect(
+            page.locator("main :is(img[src=x], img[src$='i.png'], script:not([src]), [href^=javascript])")
+        ).to_have_count(0)
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
+def test_axe_finds_nothing_serious_and_nothing_overflows(open_page, demo, api, scheme, width):
+    page = open_page(color_scheme=scheme, viewport={"width": width, "height": 800})
+    type(api.user).objects.update(is_staff=True, is_superuser=True)
+    planner = api.thread("demo-planner").id
+    paths = [
+        *(
+            "/",
+            "/accounts/",
+            "/accounts/tokens/",
+            "/accounts/login/",
+            "/accounts/password_change/",
+            f"/workflows/{planner}/",
+        ),
+        *(demo + each for each in ("", "tree/", "search/?q=the", "compare/", "delete/")),
+        f"/admin/workflows/workflow/{planner}/change/",
+        f"/admin/checkpoints/checkpointheader/{CheckpointHeader.objects.latest('pk').pk}/change/",
+    ]
+    found = []
+    for path in paths:
+        page.goto(path)
+        if width > 1000 and page.locator(".side").count():
+            expect(page.locator("#tree .lane").first).to_be_visible()
+        ours = "#content-main" if path.startswith("/admin/") else "html"  # the frame around it is Django's
+        violations = Axe().run(page, ours, {"preload": False}).response["violations"]
+        found += [
+            (path, each["id"], node["html"])
+            for each in violations
+            for node in each["nodes"]
+            if each["impact"] in ("serious", "critical")
+        ]
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+    assert found == []
+
+
+def test_the_api_viewer_needs_no_other_host(page):
+    page.goto("/api/v1/docs/")
+    expect(page.locator('[data-path="/api/v1/workflows/{id}/branches/"]')).to_be_visible()

@@ -1,0 +1,84 @@
+"""A small database with every kind of row. On a new installation, this writes the dump of a format:
+
+    threadfold shell -c "from tests.production.sample import make; make('tests/production/formats/2')"
+
+A dump that has been released is never changed.
+"""
+
+import json
+from pathlib import Path
+
+from django.contrib.auth.models import User
+from django.db import connection
+from django.test import override_settings
+from knox.models import AuthToken
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.types import Command
+
+from checkpoints.savers import DjangoSaver
+from tests.support import graphs
+from tests.support.api import Api, Thread, append, command, replace, said
+from tests.support.graphs import put, say
+
+SERDE = EncryptedSerializer.from_pycryptodome_aes(key=b"sixteen byte key")
+any_host = override_settings(ALLOWED_HOSTS=["*"])
+
+
+def config(name):
+    return {"configurable": {"thread_id": name}}
+
+
+@any_host
+def make(stem):
+    command("migrate")
+    api = Api(User.objects.create_user("ada"))
+    chat = api.create(thread_id="chat")
+    chat.say("Help me choose")
+    chat.answer(chat.messages()[-1], 0)
+    chat.say("Say an edit", replace_message_id=chat.messages()[0]["message_id"])
+    posted, keys = api.create(thread_id="posted"), ["messages", "files", "odd"]
+    posted.put(
+        "1", None, {"messages": said("a", "b", "c"), "files": {"x": [1], "y": 1}, "odd": ["\ud800", 10**30]}
+    )
+    posted.put("2", "1", {"messages": said("a", "new", "c"), "files": {"x": [1, 2]}})
+    posted.put_blobs("3", "2", [append("messages", said("d")), replace("messages", said("summary"))], keys)
+    posted.put_blobs("4", "3", [], None)
+    command("convert", "--to", "legacy", posted.id)
+    saver = DjangoSaver(api.user)
+    say(graphs.nested_approval.compile(saver), "hi", config("waiting"))
+    for n in range(3):
+        say(graphs.delta_echo.compile(saver), f"Say {n}", config("delta"))
+    put(DjangoSaver(api.user, serde=SERDE), config("encrypted"), {"secret": ["kept"]})
+    Path(f"{stem}.json").write_text(json.dumps(everything(api)) + "\n")
+    AuthToken.objects.all().delete()
+    Path(f"{stem}.sql").write_text("\n".join(connection.connection.iterdump()) + "\n")
+
+
+def everything(api):
+    found = {}
+    for workflow in api.get("workflows/")["results"]:
+        routes = ("messages/", "tree/", "trace/", "checkpoints/")
+        found[workflow["thread_id"]] = {
+            **{name: workflow[name] for name in ("id", "title", "status")},
+            **{route: Thread(api, workflow["id"]).get(route) for route in routes},
+        }
+    return found
+
+
+@any_host
+def read():
+    """Prints what the API gives, then checks that the conversations can go on."""
+    command("migrate")
+    command("verify")
+    api = Api(User.objects.get())
+    print(json.dumps(everything(api)))
+    saver = DjangoSaver(api.user)
+    resumed = graphs.nested_approval.compile(saver).invoke(Command(resume="yes"), config("waiting"))
+    assert resumed["messages"][-1].content == "You said yes"
+    assert len(say(graphs.delta_echo.compile(saver), "Say 3", config("delta"))["messages"]) == 8
+    assert DjangoSaver(api.user, serde=SERDE).get(config("encrypted"))["channel_values"] == {
+        "secret": ["kept"]
+    }
+    api.thread("chat").say("Say more")
+    assert api.thread("chat").texts() == ["Say an edit", "an edit", "Say more", "more"]
+    command("verify")

@@ -1,0 +1,235 @@
+"""Each test ends with `verify`, and compares what is stored with what was acknowledged."""
+
+import os
+import random
+import socket
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from itertools import count
+
+import httpx
+import pytest
+from django.apps import apps
+from django.db import connection
+
+from benchmarks.server import Process, Server
+from chat.models import Run
+from tests.support.api import append, command, eventually, said, set_flag, texts
+from tests.support.events import listen
+from workflows._flags import Flag
+from workflows.models import Workflow
+
+
+class Writer:
+    """Appends to a branch of its own, and repeats a post until it is acknowledged."""
+
+    def __init__(self, client, workflow_id, name):
+        self.client, self.path, self.name = client, f"workflows/{workflow_id}/", name
+        self.acknowledged, self.refusals = [], set()
+
+    def run(self, stop):
+        while not stop.is_set() and 404 not in self.refusals:
+            thread_ts, parent_ts = (
+                f"{self.name}-{len(self.acknowledged):05}",
+                (self.acknowledged or [None])[-1],
+            )
+            blobs = [append("messages", said(thread_ts)), append("beside", [thread_ts])]
+            body = {
+                "thread_ts": thread_ts,
+                "parent_ts": parent_ts,
+                "channel_blobs": blobs,
+                "channel_keys": ["messages", "beside"],
+            }
+            try:
+                response = self.client.post(f"{self.path}checkpoints/", json=body)
+            except httpx.TransportError:
+                self.refusals.add("no answer")
+                time.sleep(0.05)
+                continue
+            if response.status_code == 201:
+                self.acknowledged.append(thread_ts)
+            else:
+                self.refusals.add(response.status_code)
+                assert response.status_code != 503 or response.headers["Retry-After"]
+
+    def check(self):
+        head = self.acknowledged[-1]
+        state = self.client.get(f"{self.path}trace/", params={"thread": "latest", "head": head}).json()[
+            "channel_values"
+        ]
+        assert texts(state["messages"]) == state["beside"] == self.acknowledged
+        shown = self.client.get(f"{self.path}messages/", params={"head": head, "page_size": 1000}).json()[
+            "results"
+        ]
+        assert texts(shown) == self.acknowledged[-1000:]
+
+
+@contextmanager
+def writing(writers):
+    stop = threading.Event()
+    with ThreadPoolExecutor(len(writers)) as pool:
+        running = [pool.submit(writer.run, stop) for writer in writers]
+        try:
+            yield
+        finally:
+            stop.set()
+        for each in running:
+            each.result()
+
+
+def progress(writers, more=1):
+    before = [len(writer.acknowledged) for writer in writers]
+    eventually(
+        lambda: all(len(w.acknowledged) >= n + more for w, n in zip(writers, before, strict=True)), 120
+    )
+
+
+@pytest.fixture
+def client(api, url):
+    with httpx.Client(
+        base_url=f"{url}/api/v1/", headers={"Authorization": f"Bearer {api.token}"}, timeout=60
+    ) as client:
+        yield client
+
+
+@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
+def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
+    rng = random.Random(9)
+    with Server(env={**env, "THREADFOLD_AGENTS": "hanging=tests.support.graphs:hanging"}) as server:
+        client, waiting = server.client(api.token), api.create()
+        Workflow.objects.update(agent="hanging")
+        assert client.post(f"{waiting.path}messages/", json={"content": "kept"}).status_code == 202
+        writers = [Writer(client, api.create().id, f"w{n}") for n in range(4)]
+        with writing(writers):
+            for _ in range(kills):
+                progress(writers)
+                time.sleep(rng.random() / 4)
+                server.kill()
+                server.start()
+            progress(writers)
+        for writer in writers:
+            assert writer.refusals == {"no answer"}
+            writer.check()
+        eventually(lambda: waiting.status == "failed")
+    assert waiting.texts() == ["kept"]
+    assert "All can be read" in command("verify")
+
+
+def test_clients_go_on_after_postgresql_restarts(own_postgres, threadfold):
+    database = {"DATABASE_URL": own_postgres.create("restarted")}
+    token = threadfold("token", "ada", "--create", **database).strip()
+    with Server(env={**os.environ, **database}) as server:
+        client = server.client(token)
+        writers = [Writer(client, client.post("workflows/", json={}).json()["id"], f"w{n}") for n in range(6)]
+        with writing(writers):
+            progress(writers, 3)
+            own_postgres.stop()
+            try:
+                refusal = client.get("workflows/")
+            finally:
+                own_postgres.start()
+            progress(writers, 3)
+        assert (refusal.status_code, refusal.json()["code"]) == (503, "unavailable")
+        for writer in writers:
+            assert writer.refusals <= {503}
+            writer.check()
+    assert "All can be read" in threadfold("verify", **database)
+
+
+def test_many_writers_and_readers_at_once(api, client):
+    shared = api.create()
+    writers = [Writer(client, api.create().id if n < 16 else shared.id, f"w{n}") for n in range(20)]
+    with writing(writers):
+        for n in count():
+            route = ("messages/", "tree/", "trace/", "checkpoints/")[n % 4]
+            assert client.get(shared.path + route).status_code == 200
+            if all(len(writer.acknowledged) >= 6 or writer.refusals for writer in writers):
+                break
+    for writer in writers:
+        assert writer.refusals == set()
+        writer.check()
+    assert "All can be read" in command("verify")
+
+
+def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agents):
+    thread = api.create(agent="hanging")
+    thread.post("messages/", {"content": "hi"}, 202)
+    eventually(lambda: Run.objects.filter(status="running").exists())
+    writers = [Writer(client, thread.id, f"w{n}") for n in range(4)]
+    with writing(writers):
+        progress(writers, 2)
+        assert client.delete(thread.path).status_code == 204
+        eventually(lambda: all(writer.refusals for writer in writers))
+    assert [writer.refusals for writer in writers] == [{404}] * 4
+    eventually(lambda: "threadfold-run" not in [each.name for each in threading.enumerate()])
+    models = [
+        model
+        for app in ("workflows", "checkpoints", "chat")
+        for model in apps.get_app_config(app).get_models()
+    ]
+    assert not [model for model in models if model.objects.exists()]
+    assert "All can be read" in command("verify")
+
+
+def test_200_open_streams_starve_nothing(api, client):
+    watched, other = api.create(), api.create()
+    request = f"GET /api/v1/{watched.path}events/ HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n"
+    with ExitStack() as stack:
+        address = ("127.0.0.1", client.base_url.port)
+        sockets = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(200)]
+        for each in sockets:
+            each.sendall(request.encode())
+        streams = [stack.enter_context(each.makefile("rb")) for each in sockets]
+        assert all(any(b"idle" in line for line in stream) for stream in streams)
+        assert (
+            client.post(f"{other.path}messages/?wait=true", json={"content": "Say 1"}).json()["status"]
+            == "succeeded"
+        )
+        watched.put("1", None, {"messages": said("for all")})
+        assert all(any(b"for all" in line for line in stream) for stream in streams)
+    assert other.texts() == ["Say 1", "1"]
+    assert "All can be read" in command("verify")
+
+
+def test_clients_that_hang_up_leave_no_connection_in_use(api, client):
+    thread, rng = api.create(), random.Random(1)
+    for route in ("events/", "messages/") * 30:
+        with socket.create_connection(("127.0.0.1", client.base_url.port)) as brief:
+            brief.sendall(
+                f"GET /api/v1/{thread.path}{route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n".encode()
+            )
+            time.sleep(rng.random() / 50)
+    assert client.get(thread.path).status_code == 200
+    if pool := getattr(connection, "pool", None):
+        connection.close()
+        eventually(lambda: pool.get_stats()["pool_available"] == pool.get_stats()["pool_size"])
+
+
+def test_servers_and_workers_share_one_database(api, env, provider, settings, own_postgres, url):
+    settings.THREADFOLD_RUNNER = "procrastinate"
+    env = {
+        **env,
+        "THREADFOLD_RUNNER": "procrastinate",
+        "THREADFOLD_MODEL": "openai:m",
+        "OPENAI_BASE_URL": provider.url,
+    }
+    provider.replies += [["From afar", hold := threading.Event()], ["Done"]]
+    thread = api.create()
+    with Server("--workers", "2", env=env) as server, Process("worker", env=env) as worker:
+        client = server.client(api.token)
+        with listen(server.url, api.token, thread.id) as until:
+            until(status="idle")
+            run_id = thread.post("messages/", {"content": "hi"}, 202)["run_id"]
+            assert until(event="token")[-1]["content"] == "From afar"
+            worker.kill()
+            assert "try again" in until(status="failed", run_id=run_id)[-1]["error"]
+        hold.set()
+        worker.start()
+        assert client.post(f"{thread.path}runs/{run_id}/retry/?wait=true").json()["status"] == "succeeded"
+        for on in (False, True):
+            set_flag(Flag.INCREMENTAL, on)
+            assert client.post("workflows/", json={}).json()["incremental"] == on
+    assert thread.texts() == ["hi", "Done"]
+    assert "All can be read" in command("verify")

@@ -1,0 +1,71 @@
+"""What a release stored must open in every later one, and survive a backup and a move."""
+
+import json
+import sqlite3
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from benchmarks.postgres import binaries
+
+FORMATS = Path(__file__).parent / "formats"
+DUMP = (
+    "dumpdata",
+    "--format",
+    "jsonl",
+    "--natural-foreign",
+    "--exclude",
+    "contenttypes",
+    "--exclude",
+    "auth.permission",
+    "--output",
+)
+
+
+def restore(dump, home):
+    home.mkdir()
+    with closing(sqlite3.connect(home / "threadfold.sqlite3")) as database:
+        database.executescript(dump.read_text())
+    return json.loads(dump.with_suffix(".json").read_text())
+
+
+def read(threadfold, **variables):
+    return json.loads(
+        threadfold("shell", "-v0", "-c", "from tests.production.sample import read; read()", **variables)
+    )
+
+
+def within(expected, found):
+    """A later release may add fields."""
+    if isinstance(expected, dict):
+        return {key: within(value, found[key]) for key, value in expected.items()}
+    return (
+        [within(*pair) for pair in zip(expected, found, strict=True)] if isinstance(expected, list) else found
+    )
+
+
+@pytest.mark.parametrize("dump", sorted(FORMATS.glob("*.sql")), ids=lambda path: path.stem)
+def test_a_released_format_opens_whole_and_so_does_its_backup(dump, threadfold, tmp_path):
+    expected = restore(dump, tmp_path / "home")
+    (tmp_path / "restored").mkdir()
+    with closing(sqlite3.connect(tmp_path / "home" / "threadfold.sqlite3")) as database:
+        database.execute("VACUUM INTO ?", [str(tmp_path / "restored" / "threadfold.sqlite3")])
+    assert within(expected, read(threadfold, THREADFOLD_HOME=str(tmp_path / "restored"))) == expected
+
+
+def test_sqlite_moves_to_postgresql_whose_backup_restores(own_postgres, threadfold, tmp_path):
+    expected = restore(FORMATS / "1.sql", tmp_path / "home")
+    moved, restored = own_postgres.create("moved"), own_postgres.create("restored")
+    threadfold("migrate")
+    threadfold(*DUMP, tmp_path / "all.jsonl")
+    threadfold("migrate", DATABASE_URL=moved)
+    threadfold("loaddata", tmp_path / "all.jsonl", DATABASE_URL=moved)
+    subprocess.run(
+        [binaries() / "pg_dump", "--format", "custom", "--file", tmp_path / "backup", moved], check=True
+    )
+    subprocess.run(
+        [binaries() / "pg_restore", "--no-owner", "--dbname", restored, tmp_path / "backup"], check=True
+    )
+    assert within(expected, read(threadfold, DATABASE_URL=restored)) == expected
