@@ -31,11 +31,10 @@ def draw(curves: dict[str, list[tuple[int, int]]], path: Path) -> None:
         sorted(curves.items(), key=lambda each: each[1][-1]), _COLOURS, strict=True
     ):
         points = " ".join(f"{x(count)},{y(size)}" for count, size in curve[::-4])
+        label = f"{name}, {curve[-1][1] / 1e6:.1f} MB"
         below = min(y(curve[-1][1]) + 4, below - 16)  # labels must not overlap
         parts.append(f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="2.5"/>')
-        parts.append(
-            f'<text x="{x(longest) + 8}" y="{below}" fill="{colour}">{name}, {curve[-1][1] / 1e6:.1f} MB</text>'
-        )
+        parts.append(f'<text x="{x(longest) + 8}" y="{below}" fill="{colour}">{label}</text>')
     path.parent.mkdir(parents=True, exist_ok=True)
-    root = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 350" font-family="sans-serif" font-size="13">'
+    root = '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 700 350" style="font: 13px sans-serif">'
     path.write_text("\n".join([root, *parts, "</svg>\n"]))

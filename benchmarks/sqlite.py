@@ -10,7 +10,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from benchmarks.figures import Row, at_least, at_most, duration, medians, size
 from benchmarks.postgres import Postgres
 from benchmarks.replay import Replay, conversation, turns
-from checkpoints._sizes import database_size
+from checkpoints._sizes import SQLITE_SIZE, database_size
 from checkpoints.savers import DjangoSaver
 
 
@@ -19,8 +19,7 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     ours = Replay(DjangoSaver(User.objects.create_user("bench")), database_size)
     with SqliteSaver.from_conn_string(f"{os.environ['THREADFOLD_HOME']}/peer.sqlite3") as saver:
         saver.setup()
-        used = "SELECT (page_count - freelist_count) * page_size FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-        peer = Replay(saver, lambda: saver.conn.execute(used).fetchone()[0])
+        peer = Replay(saver, lambda: saver.conn.execute(SQLITE_SIZE).fetchone()[0])
         for turn in turns(messages):
             ours.play(turn)
             peer.play(turn)

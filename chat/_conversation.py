@@ -194,7 +194,7 @@ class Conversation:
         return found
 
     def everything(self) -> list[Entry]:
-        """Every message of every branch, once, without text. Parents come first; the newest rewrite counts."""
+        """Every message of every branch, once, without text. Parents are first; the last rewrite counts."""
         self._strands = None
         revisions = list(MessageRevision.objects.filter(strand__workflow=self.workflow).order_by("-pk"))
         return _revised(

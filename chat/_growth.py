@@ -19,7 +19,8 @@ from workflows import _statements
 _Role = MessageNode.Role
 _ROLES = {"user": int(_Role.USER), "agent": int(_Role.AGENT)}
 _INSERT_NODES = """
-INSERT INTO chat_messagenode (strand_id, depth, header_id, write_id, position, resume_id, key, ident, digest, role)
+INSERT INTO chat_messagenode
+    (strand_id, depth, header_id, write_id, position, resume_id, key, ident, digest, role)
 VALUES {rows}
 """
 _TRY_NODE = _INSERT_NODES + "ON CONFLICT DO NOTHING RETURNING depth"

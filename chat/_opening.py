@@ -66,7 +66,7 @@ class Opening:
             ) from None
         if self._workflow.newest_ts >= str(uuid6()):
             raise NotResumable(
-                f"Checkpoint {self._workflow.newest_ts} has an id from the future, so nothing new would be the newest."
+                f"Checkpoint {self._workflow.newest_ts} cannot be followed: its id is in the future."
             )
         if self._workflow.message_channel not in ("", _MESSAGES):
             raise NotResumable(
@@ -78,7 +78,7 @@ class Opening:
             )
 
     def _state(self, header: CheckpointHeader) -> State:
-        """The state without what was to run next. It loads what the graph will, so that a misfit shows now."""
+        """The state without what was to run next. It is loaded here, so that a misfit shows now."""
         self.check(header)
         state = {
             c: value for c, value in self._conversation.reader.values(header).items() if not is_control(c)
@@ -158,7 +158,9 @@ class Opening:
 
     def _write(self, parent: CheckpointHeader | None, state: State) -> CheckpointHeader:
         step = parent._metadata("step") if parent else None
-        record = whole_record(self._workflow.thread_id, str(uuid6()), parent and parent.thread_ts, state)
+        record = whole_record(
+            self._workflow.thread_id, str(uuid6()), parent.thread_ts if parent else None, state
+        )
         record.metadata.update(
             step=json_item(step + 1 if type(step) is int else -1), run_id=json_item(str(self._run_id))
         )

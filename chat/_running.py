@@ -79,7 +79,7 @@ def _claim(run_id: uuid.UUID | str) -> Run | None:
 
 
 def _supervise(run: Run) -> bool:
-    """Start the graph, then keep its lease, relay its tokens and watch for a cancel, from outside its loop."""
+    """Start the graph, then keep its lease, relay its tokens and watch for a cancel, outside its loop."""
     offered = _database.borrowing(is_on)(Flag.CLARIFICATION, run.workflow.owner_id)
     tokens: deque[Token] = deque()
     graph = bind(graph_for(run.workflow.agent), run)

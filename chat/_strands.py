@@ -68,7 +68,7 @@ class Strands:
         chain, pk = [], tip.revision_id
         while revision := rows.pop(pk, None):
             chain.append(revision)
-            pk = revision.previous_id
+            pk = revision.previous_id or 0
         return chain
 
     def newest_end(self, place: Place) -> Tip | None:

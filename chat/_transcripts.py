@@ -36,7 +36,7 @@ class Transcript:
 
 
 def conversations(text: str) -> Iterator[tuple[str, Any, int]]:
-    """Each conversation's position, data and rough end in the text. If it is not JSON, the data is the error."""
+    """Each conversation's position, data and rough end. If it is not JSON, the data is the error."""
     decoder, at, line = json.JSONDecoder(), 0, 1
     loose: list[Any] = []
     while (start := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
@@ -56,7 +56,7 @@ def conversations(text: str) -> Iterator[tuple[str, Any, int]]:
             yield f"line {line}", data, at
         line += text.count("\n", start, at)
     if loose:
-        problem = f"This and {len(loose) - 1} more hold one message each. Put a conversation's messages in one list."
+        problem = f"{len(loose)} lines hold one message each. Put a conversation's messages in one list."
         yield f"line {loose[0]}", Invalid(problem), at
 
 

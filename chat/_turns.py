@@ -69,7 +69,9 @@ def start(workflow: Workflow, turn: Turn) -> Run:
             return _queue(run, tip.header.thread_ts, graph_input)
         message = answer or _message(turn, replaced)
         start_ts = (
-            opening.before(replaced, message) if replaced else opening.after(tip and tip.header, message)
+            opening.before(replaced, message)
+            if replaced
+            else opening.after(tip.header if tip else None, message)
         )
         return _queue(run, start_ts, {"kind": "start"})
 

@@ -14,7 +14,7 @@ from chat._agents.prompts import with_prompt
 
 __all__ = ["ClarificationMiddleware"]
 
-# Threadfold's runner sets this key of the config to the owner's flag. The underscores keep it out of metadata.
+# Threadfold's runner sets this config key to the owner's flag. The underscores keep it out of metadata.
 _OFFERED = "__threadfold_clarification"
 _MOST_FAILURES = 3
 _PROMPT = (

@@ -231,7 +231,7 @@ class Reader:
             if blob := own.get(channel):
                 if blob.previous_id in (None, base_id):
                     with suppress(ValueError):  # the fold below says what is wrong
-                        state[channel] = apply(base, _codec.decode(blob.data))
+                        state[channel] = apply(base, _codec.decode(bytes(blob.data)))
             elif base is not None and header._body.sources[channel].header_id == base_id:
                 state[channel] = base
         state.update(fold(header, [channel for channel in channels if channel not in state]))
@@ -246,6 +246,6 @@ def parents_first(headers: list[CheckpointHeader]) -> list[CheckpointHeader]:
         path = []
         while header := left.pop(pk, None):
             path.append(header)
-            pk = header.parent_id
+            pk = header.parent_id or 0
         ordered += reversed(path)
     return ordered

@@ -26,7 +26,7 @@ from checkpoints._values import (
     typed,
 )
 
-_STOCK_MESSAGES = {
+_STOCK_MESSAGES: dict[type, int] = {
     kind: tag for tag, kind in enumerate((HumanMessage, AIMessage, ToolMessage, SystemMessage))
 }
 # Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.

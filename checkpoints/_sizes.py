@@ -9,6 +9,11 @@ from django.db.models.functions import Length
 from workflows import _database, _statements
 from workflows.models import Workflow
 
+SQLITE_SIZE = (
+    "SELECT (page_count - freelist_count) * page_size "
+    "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+)
+
 
 class Sizes(NamedTuple):
     """Bytes of data, without the database's own overhead."""
@@ -39,8 +44,4 @@ def database_size() -> int:
         tables = [model._meta.db_table for model in apps.get_models() if model._meta.managed]
         sql = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) name"
         return int(_statements.query(sql, [tables])[0][0])
-    sql = (
-        "SELECT (page_count - freelist_count) * page_size "
-        "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-    )
-    return int(_statements.query(sql)[0][0])
+    return int(_statements.query(SQLITE_SIZE)[0][0])

@@ -77,6 +77,16 @@ class Source(ABC):
 _ONE = "FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
 
+_POSTGRES_BLOBS = f"""
+SELECT b.channel, b.type, b.blob
+FROM (SELECT * {_ONE}) c, jsonb_each_text(c.checkpoint -> 'channel_versions') v, LATERAL (
+    SELECT * FROM checkpoint_blobs
+    WHERE (thread_id, checkpoint_ns, channel, version) = (c.thread_id, c.checkpoint_ns, v.key, v.value)
+    LIMIT 1
+) b WHERE b.type <> 'empty'
+"""
+
+
 class _Sqlite(Source):
     _mark, _writes_table, _write_column = "?", "writes", "value"
 
@@ -90,7 +100,7 @@ class _Sqlite(Source):
         [(kind, data, metadata)] = self._query(f"SELECT type, checkpoint, metadata {_ONE}", *address)
         if kind != "msgpack":
             raise Invalid(
-                f"Checkpoint {address[2]} is stored whole as {kind!r}, which only its own serialiser can open."
+                f"Checkpoint {address[2]} is stored whole as {kind!r}, which only its serialiser can open."
             )
         checkpoint = unpack(data)
         values = {
@@ -122,13 +132,7 @@ class _Postgres(Source):
         values = {
             name: from_json(value) for name, value in (checkpoint.pop("channel_values", None) or {}).items()
         }
-        blobs = self._query(
-            "SELECT b.channel, b.type, b.blob FROM (SELECT * " + _ONE + ") c, "
-            "jsonb_each_text(c.checkpoint -> 'channel_versions') v, LATERAL (SELECT * FROM checkpoint_blobs b "
-            "WHERE (b.thread_id, b.checkpoint_ns, b.channel, b.version) = (c.thread_id, c.checkpoint_ns, v.key, v.value) "
-            "LIMIT 1) b WHERE b.type <> 'empty'",
-            *address,
-        )
+        blobs = self._query(_POSTGRES_BLOBS, *address)
         for channel, kind, data in blobs:
             values[channel] = (
                 split_unpacked(unpack(data)) if kind == "msgpack" else item_of(kind, data or b"")

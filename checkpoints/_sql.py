@@ -58,7 +58,8 @@ WHERE workflow_id = %s AND lineage IN ({lineages}) AND thread_ts IN ({ids}) {cha
 FIND_HEADER = """
 SELECT id, workflow_id, parent_id, lineage, full_size, current_thread, has_blobs, has_legacy,
     thread_ts, parent_ts, checkpoint_ns, CAST(channel_keys AS TEXT), body
-FROM checkpoints_checkpointheader WHERE workflow_id = %s AND lineage = %s {only} ORDER BY thread_ts DESC LIMIT 1
+FROM checkpoints_checkpointheader WHERE workflow_id = %s AND lineage = %s {only}
+ORDER BY thread_ts DESC LIMIT 1
 """
 
 # A walk takes one row from an index at each step. Left to itself, PostgreSQL may choose to scan a

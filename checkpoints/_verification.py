@@ -49,7 +49,7 @@ def _check_links(workflow: Workflow, headers: list[CheckpointHeader]) -> Iterato
         pk = start
         while pk in by_id and pk not in reached_from:
             reached_from[pk] = start
-            pk = by_id[pk].parent_id
+            pk = by_id[pk].parent_id or 0
         if pk in by_id and reached_from[pk] == start:
             yield f"Checkpoint {by_id[pk].thread_ts} is its own ancestor."
     strays = workflow.blobs.exclude(header__in=workflow.headers.values("pk")).values_list("header", flat=True)

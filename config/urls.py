@@ -2,7 +2,7 @@
 
 from django.contrib import admin
 from django.contrib.auth import views as auth
-from django.urls import include, path, re_path
+from django.urls import URLPattern, URLResolver, include, path, re_path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import chat.urls
@@ -11,7 +11,7 @@ from workflows._outage import healthz
 
 admin.site.site_header = admin.site.site_title = "Threadfold admin"
 
-_api = [
+_api: list[URLPattern | URLResolver] = [
     path("", include("workflows.urls")),
     path("", include("checkpoints.urls")),
     path("", include(chat.urls.api_urlpatterns)),

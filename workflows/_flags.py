@@ -21,7 +21,7 @@ class Flag(StrEnum):
 _WHERE_LEGACY = "This matters only where legacy checkpoints exist."
 WHEN_OFF: dict[str, str] = {
     Flag.INCREMENTAL: "New workflows store legacy checkpoints only. Existing workflows keep their choice.",
-    Flag.WRITE_INCREMENTAL_ONLY: "Incremental workflows also write legacy checkpoints, for rolling reads back.",
+    Flag.WRITE_INCREMENTAL_ONLY: "Incremental workflows also write legacy checkpoints, as a way back.",
     Flag.READ_INCREMENTAL: f"Every consumer reads legacy checkpoints. {_WHERE_LEGACY}",
     Flag.READ_API: f"The REST API, the pages and the savers read legacy checkpoints. {_WHERE_LEGACY}",
     Flag.READ_TRACE: f"The trace reads legacy checkpoints. {_WHERE_LEGACY}",

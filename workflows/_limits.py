@@ -44,7 +44,7 @@ def check_channel_count(count: int) -> None:
 def check_checkpoint_size(size: int) -> None:
     if size > options.MAX_CHECKPOINT_BYTES:
         raise TooLarge(
-            f"The checkpoint is larger than the limit of {_bytes(options.MAX_CHECKPOINT_BYTES)}, decompressed."
+            f"The checkpoint is over the limit of {_bytes(options.MAX_CHECKPOINT_BYTES)}, decompressed."
         )
 
 

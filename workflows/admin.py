@@ -10,8 +10,8 @@ from workflows._flags import WHEN_OFF
 
 
 class _FlagAdmin(FlagAdmin):
-    list_display = ("name", "when_off", "everyone", "percent")
-    list_filter = ()
+    list_display: Any = ("name", "when_off", "everyone", "percent")
+    list_filter: Any = ()
     fields = ("name", "when_off", "everyone", "percent", "users", "groups", "staff", "authenticated", "note")
     readonly_fields = ("when_off",)
     ordering = ("id",)

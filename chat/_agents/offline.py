@@ -45,9 +45,11 @@ class OfflineModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         reply = self._reply(messages)
         for word in re.findall(r"\S+\s*" if len(reply.text) < 2000 else r"(?s).{1,500}", reply.text):
-            yield ChatGenerationChunk(message=AIMessageChunk(word))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=word))
         calls: Any = [{**call, "args": json.dumps(call["args"]), "index": 0} for call in reply.tool_calls]
-        yield ChatGenerationChunk(message=AIMessageChunk("", tool_call_chunks=calls, chunk_position="last"))
+        yield ChatGenerationChunk(
+            message=AIMessageChunk(content="", tool_call_chunks=calls, chunk_position="last")
+        )
 
     def _reply(self, messages: list[BaseMessage]) -> AIMessage:
         last = next((each for each in reversed(messages) if isinstance(each, HumanMessage)), HumanMessage(""))

@@ -1,5 +1,7 @@
 """The list of workflows."""
 
+from typing import Any
+
 from django.core.paginator import Paginator
 from django.db.models import Count
 from django.http import HttpRequest, HttpResponse
@@ -42,5 +44,6 @@ def create(request: HttpRequest) -> HttpResponse:
     agent = request.POST.get("agent", "chat")
     if agent not in agent_names():
         raise Invalid(f"Unknown agent. Choose one of: {', '.join(agent_names())}.")
+    user: Any = request.user
     with writing():
-        return redirect(link(Workflow.objects.create(owner_id=request.user.pk, agent=agent)))
+        return redirect(link(Workflow.objects.create(owner=user, agent=agent)))

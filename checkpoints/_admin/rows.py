@@ -1,6 +1,6 @@
 """Read-only pages for headers, blobs, legacy checkpoints and pending writes."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin
 from django.contrib.auth import get_user_model
@@ -153,7 +153,7 @@ class HeaderAdmin(ReadOnly):
 
 
 class _DataAdmin(ReadOnly):
-    search_fields: tuple[str, ...] = ("header__thread_ts__exact", *_BY_WORKFLOW)
+    search_fields: ClassVar[tuple[str, ...]] = ("header__thread_ts__exact", *_BY_WORKFLOW)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return (

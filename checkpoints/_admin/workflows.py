@@ -91,9 +91,10 @@ class WorkflowAdmin(admin.ModelAdmin):
 
 
 def _tree(workflow: Workflow) -> list[tuple[int, int, bool]]:
-    """Each header's id, its indent, and whether it begins a side branch. The largest subtree goes straight on."""
+    """Each header's id, its indent, and whether it begins a side branch. The largest subtree goes on."""
     links = dict(workflow.headers.order_by("checkpoint_ns", "thread_ts").values_list("pk", "parent"))
-    children, sizes = defaultdict(list), defaultdict(int)
+    children: dict[int | None, list[int]] = defaultdict(list)
+    sizes: dict[int | None, int] = defaultdict(int)
     for pk, parent in links.items():
         children[parent if parent in links else None].append(pk)
     for pk in sorted(links, reverse=True):

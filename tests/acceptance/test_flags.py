@@ -47,7 +47,7 @@ def consumers(api, saver):
     thread = api.thread()
     checkpoints = thread.get("checkpoints/")["results"]
     sources = [each.pop("source") for each in checkpoints]
-    query = f'{{duoWorkflowWorkflows(workflowId: "{thread.id}") {{nodes {{latestCheckpoint {{duoMessages {{content}}}}}}}}}}'
+    query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {duoMessages {content}}}}}"
     Workflow.objects.update(notify=True)
     notify(thread.id)
     return sources, {

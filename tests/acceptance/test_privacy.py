@@ -70,7 +70,8 @@ def test_another_owner_sees_and_changes_nothing(paths, django_user_model):
             assert {each.status_code for each in responses} - {405} == {404}, path
     mine = Workflow.objects.get(thread_id="private thread")
     asked = f'workflowId: "{mine.pk}"'
-    query = f'{{ duoWorkflowWorkflows({asked}) {{ nodes {{ id }} }} duoWorkflowBranches({asked}, threadTs: "{mine.newest_ts}") {{ hasMore }} }}'
+    query = f"""{{ duoWorkflowWorkflows({asked}) {{ nodes {{ id }} }}
+        duoWorkflowBranches({asked}, threadTs: "{mine.newest_ts}") {{ hasMore }} }}"""
     data = other.client.post("/api/graphql", {"query": query}, "application/json").json()["data"]
     assert data == {"duoWorkflowWorkflows": {"nodes": []}, "duoWorkflowBranches": None}
 

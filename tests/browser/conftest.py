@@ -32,7 +32,7 @@ def chromium():
 
 @pytest.fixture
 def open_page(chromium, url, user):
-    """Logs in. A script error, a refusal by the content security policy or a foreign request fails the test."""
+    """Logs in. A script error, a refusal by the content security policy or a foreign request is a fault."""
     problems, contexts = [], []
 
     def opened(**options):

@@ -17,7 +17,8 @@ def test_the_two_queries_give_what_rest_gives(api):
     latest = ask(
         api,
         f"""{{ duoWorkflowWorkflows(workflowId: "{GID}{thread.id}") {{
-        nodes {{ latestCheckpoint {{ duoMessages {{ content messageType threadTs parentTs alternativeCount }} }} }} }} }}""",
+        nodes {{ latestCheckpoint {{ duoMessages {{
+            content messageType threadTs parentTs alternativeCount }} }} }} }} }}""",
     )
     shown = latest["data"]["duoWorkflowWorkflows"]["nodes"][0]["latestCheckpoint"]["duoMessages"]
     names = ("content", "message_type", "thread_ts", "parent_ts", "alternative_count")
@@ -28,7 +29,8 @@ def test_the_two_queries_give_what_rest_gives(api):
     branches = ask(
         api,
         f"""{{ duoWorkflowBranches(workflowId: "{GID}{thread.id}", threadTs: "{edit["thread_ts"]}") {{
-        forkThreadTs messages {{ content messageType threadTs parentTs additionalContext {{ id category content metadata }} }} }} }}""",
+        forkThreadTs messages {{ content messageType threadTs parentTs
+            additionalContext {{ id category content metadata }} }} }} }}""",
     )
     [branch] = branches["data"]["duoWorkflowBranches"]
     assert branch["forkThreadTs"] == thread.branches(edit)[0]["fork_thread_ts"]
@@ -40,7 +42,7 @@ def test_the_two_queries_give_what_rest_gives(api):
 
 def test_a_question_can_be_selected(api):
     api.create().say("Help me choose between tea and coffee")
-    fields = "messageId messageSubType toolCalls { name args } clarification { state options { id label } answer { label } }"
+    fields = "messageSubType toolCalls { name } clarification { state options { label } answer { label } }"
     result = ask(
         api, f"{{ duoWorkflowWorkflows {{ nodes {{ latestCheckpoint {{ duoMessages {{ {fields} }} }} }} }} }}"
     )

@@ -86,6 +86,11 @@ def progress(writers, more=1):
     )
 
 
+def raw_get(thread, route):
+    headers = f"Host: localhost\r\nAuthorization: Bearer {thread.api.token}"
+    return f"GET /api/v1/{thread.path}{route} HTTP/1.1\r\n{headers}\r\n\r\n".encode()
+
+
 @pytest.fixture
 def client(api, url):
     with httpx.Client(
@@ -175,12 +180,11 @@ def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agen
 
 def test_200_open_streams_starve_nothing(api, client):
     watched, other = api.create(), api.create()
-    request = f"GET /api/v1/{watched.path}events/ HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n"
     with ExitStack() as stack:
         address = ("127.0.0.1", client.base_url.port)
         sockets = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(200)]
         for each in sockets:
-            each.sendall(request.encode())
+            each.sendall(raw_get(watched, "events/"))
         streams = [stack.enter_context(each.makefile("rb")) for each in sockets]
         assert all(any(b"idle" in line for line in stream) for stream in streams)
         assert (
@@ -197,9 +201,7 @@ def test_clients_that_hang_up_leave_no_connection_in_use(api, client):
     thread, rng = api.create(), random.Random(1)
     for route in ("events/", "messages/") * 30:
         with socket.create_connection(("127.0.0.1", client.base_url.port)) as brief:
-            brief.sendall(
-                f"GET /api/v1/{thread.path}{route} HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {api.token}\r\n\r\n".encode()
-            )
+            brief.sendall(raw_get(thread, route))
             time.sleep(rng.random() / 50)
     assert client.get(thread.path).status_code == 200
     if pool := getattr(connection, "pool", None):

@@ -62,7 +62,8 @@ def test_the_store_works_inside_another_project(tmp_path):
     files = {
         "config/__init__.py": "",
         "config/settings.py": f"""
-            SECRET_KEY, ROOT_URLCONF, AUTH_USER_MODEL, ALLOWED_HOSTS = "x", "config.urls", "people.Person", ["*"]
+            SECRET_KEY, ALLOWED_HOSTS = "x", ["*"]
+            ROOT_URLCONF, AUTH_USER_MODEL = "config.urls", "people.Person"
             DATABASES = {{"default": {{"ENGINE": "django.db.backends.sqlite3", "NAME": "db.sqlite3"}}}}
             INSTALLED_APPS = ["django.contrib.auth", "django.contrib.contenttypes", "people"]
             exec({documented[0] + documented[2]!r})
@@ -95,8 +96,9 @@ def test_the_store_works_inside_another_project(tmp_path):
             graph = builder.add_edge(START, "echo").compile(DjangoSaver(owner=Person.objects.get()))
             for _ in range(2):
                 graph.invoke({"messages": ["hi"]}, {"configurable": {"thread_id": "t"}})
-            trace = Client().get("/api/v1/workflows/1/trace/?thread=latest", headers={"Authorization": f"Bearer {token}"})
-            assert [each["content"] for each in trace.json()["channel_values"]["messages"]] == ["hi", "reply"] * 2
+            client = Client(headers={"Authorization": f"Bearer {token}"})
+            state = client.get("/api/v1/workflows/1/trace/?thread=latest").json()["channel_values"]
+            assert [each["content"] for each in state["messages"]] == ["hi", "reply"] * 2
             call_command("verify")
             call_command("prune", "--older-than", "0")
             assert "chat" not in sys.modules

@@ -1,4 +1,4 @@
-"""A loopback server that speaks OpenAI's and Anthropic's streaming protocols, and is as strict as they are."""
+"""A server that speaks OpenAI's and Anthropic's streaming protocols, and refuses a dangling call."""
 
 import json
 import threading
@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Provider(ThreadingHTTPServer):
-    """Each of `replies` is an HTTP status, or a list of parts: text, a `(tool, JSON)` call, or an event to wait for."""
+    """Each of `replies` is an HTTP status, or a list of texts, `(tool, JSON)` calls and events to wait for."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

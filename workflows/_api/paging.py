@@ -3,7 +3,7 @@
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.db.models import Q, QuerySet
+from django.db.models import Q
 from rest_framework import serializers
 from rest_framework.pagination import BasePagination
 from rest_framework.response import Response
@@ -38,7 +38,7 @@ class NewestFirst(BasePagination):
         """The leading rows that are small enough to send together."""
         return rows
 
-    def paginate_queryset(self, queryset: QuerySet, request: Any, view: Any = None) -> list[Any]:
+    def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any]:
         asked = view.parameters(PageParameters)
         if "cursor" in asked:
             pk, _, text = asked["cursor"].partition(":")

@@ -1,3 +1,4 @@
+import os
 import secrets
 import socket
 from typing import Any
@@ -51,6 +52,8 @@ class Command(ThreadfoldCommand):
         if not no_demo:
             self._set_up_demo()
         _database.release()
+        if not hasattr(settings, "THREADFOLD_URL"):  # for the links in e-mails, here and in the workers
+            settings.THREADFOLD_URL = os.environ["THREADFOLD_URL"] = f"http://127.0.0.1:{port}"
         self.stdout.write(f"Threadfold is at http://{f'[{host}]' if ':' in host else host}:{port}/")
         self.stdout.flush()
         uvicorn.run(
