@@ -11,6 +11,8 @@ RETRY_AFTER = {"Retry-After": "1"}
 
 
 class OutageMiddleware(MiddlewareMixin):
+    async_capable = False  # as the last middleware, it keeps all those before it in one thread
+
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
         if not isinstance(exception, (*OUTAGES, Unavailable)):
             return None

@@ -3,7 +3,9 @@
 from datetime import timedelta
 from typing import Any
 
+from django.utils import timezone
 from knox.auth import TokenAuthentication
+from knox.crypto import hash_token
 from knox.models import get_token_model
 from rest_framework.exceptions import AuthenticationFailed
 
@@ -20,6 +22,8 @@ class BearerAuthentication(TokenAuthentication):
         return "Bearer"
 
     def authenticate_credentials(self, token: bytes) -> Any:
-        if not token.isalnum():  # knox would fail on bytes that are not text
-            raise AuthenticationFailed("Invalid token.")
-        return super().authenticate_credentials(token)
+        """Knox's own method also reads every other token of the user, at each request."""
+        tokens = get_token_model().objects.select_related("user").exclude(expiry__lt=timezone.now())
+        for found in tokens.filter(digest=hash_token(token.decode("latin-1"))):
+            return self.validate_user(found)
+        raise AuthenticationFailed("The token is wrong, expired or revoked.")

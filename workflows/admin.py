@@ -1,6 +1,6 @@
 """The flags in the admin, with a sentence on each. `checkpoints` has the workflow's own page."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from django.contrib import admin
 from waffle import get_waffle_flag_model
@@ -11,7 +11,7 @@ from workflows._flags import WHEN_OFF
 
 class _FlagAdmin(FlagAdmin):
     list_display: Any = ("name", "when_off", "everyone", "percent")
-    list_filter: Any = ()
+    list_filter: ClassVar[Any] = ()
     fields = ("name", "when_off", "everyone", "percent", "users", "groups", "staff", "authenticated", "note")
     readonly_fields = ("when_off",)
     ordering = ("id",)

@@ -1,3 +1,4 @@
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -10,9 +11,10 @@ from langchain_core.messages import AIMessage, HumanMessage
 
 from chat._runners import sweep
 from chat.models import Run
+from checkpoints._cache import cache
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
-from tests.support.api import eventually, said, texts
+from tests.support.api import command, eventually, said, texts
 from tests.support.graphs import T, calls, put, say
 
 PAST = "1e000000-0000-6000-8000-000000000000"
@@ -59,6 +61,40 @@ def test_the_first_message_can_be_edited_retried_and_its_reply_regenerated(threa
         ("2", 1),
     ]
     assert state(thread) == ["Say 2", "2"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_turn_the_agents_state_is_the_branch_that_is_shown(thread, seed):
+    rng, heads = random.Random(seed), [thread.say("Say first")["head"]]
+    for n in range(25):
+        head = rng.choice(heads)
+        branch = thread.messages(head=head)
+        position = rng.randrange(len(branch))
+        replace = {"replace_message_id": branch[position]["message_id"]}
+        choices = [({"content": f"Say {n}"}, [*texts(branch), f"Say {n}", str(n)])]
+        choices.append((replace, texts(branch[: position // 2 * 2 + 2])))
+        if position % 2 == 0:
+            choices.append(
+                ({**replace, "content": f"Say {n}"}, [*texts(branch[:position]), f"Say {n}", str(n)])
+            )
+        body, expected = rng.choice(choices)
+        if rng.random() < 0.3:
+            cache.clear()
+        heads.append(thread.say(resume_checkpoint_ts=head, **body)["head"])
+        assert thread.texts() == state(thread) == expected
+        assert thread.messages(head=head)[-1]["key"] == branch[-1]["key"]
+    tree = thread.get("tree/")
+    command("reindex")
+    assert thread.get("tree/") == tree
+
+
+@pytest.mark.parametrize("durability", ["sync", "async", "exit"])
+def test_an_outside_graphs_first_message_can_be_replaced(saver, api, durability):
+    say(graphs.echo.compile(saver), "Say 1", durability=durability)
+    thread = api.thread()
+    thread.say("Say 2", replace_message_id=thread.messages()[0]["message_id"])
+    assert thread.texts() == state(thread) == ["Say 2", "2"]
+    assert [texts(each["messages"]) for each in thread.branches(thread.messages()[0])] == [["Say 1", "1"]]
 
 
 def test_a_message_that_shares_its_checkpoint_can_be_replaced(saver, api):

@@ -97,7 +97,7 @@ def record(saver, given, reference):
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("encrypted", [False, True])
-def test_every_read_equals_what_was_put(new_saver, durability, encrypted):
+def test_every_read_equals_what_was_put(new_saver, api, durability, encrypted):
     rng, given, reference = random.Random(f"{durability} {encrypted}"), {}, InMemorySaver()
     options = {"serde": EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)} if encrypted else {}
     graph = build(record(new_saver(**options), given, reference))
@@ -136,3 +136,6 @@ def test_every_read_equals_what_was_put(new_saver, durability, encrypted):
             ]
             assert sorted(map(repr, read.pending_writes)) == sorted(map(repr, expected))
     assert "All can be read" in command("verify")
+    tree = api.thread().get("tree/")
+    command("reindex")
+    assert api.thread().get("tree/") == tree

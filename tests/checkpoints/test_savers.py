@@ -15,7 +15,7 @@ from langgraph.types import Command
 
 from checkpoints._cache import Cache, cache
 from checkpoints.errors import CheckpointConflict, Invalid, RemovalRefused
-from checkpoints.models import CheckpointBlob
+from checkpoints.models import CheckpointBlob, CheckpointWrite
 from checkpoints.savers import DjangoSaver
 from tests.support import graphs
 from tests.support.graphs import T, at, put, say
@@ -126,6 +126,30 @@ def test_an_append_an_edit_and_a_fork_cost_only_their_change(new_saver, encrypte
         config = put(new_saver(**options), root, {"messages": changed, "history": {"agent": changed}})
         assert blob_bytes() - before < 800
         assert values(new_saver(**options), config) == {"messages": changed, "history": {"agent": changed}}
+
+
+def test_a_step_at_any_length_costs_the_same_queries_and_bytes(saver, django_assert_num_queries):
+    postgres, messages, config = connection.vendor == "postgresql", [], T
+    for count in (10, 1000):
+        messages += [HumanMessage(f"Message {n}", id=str(uuid6())) for n in range(count)]
+        config, before = put(saver, config, {"messages": messages}), blob_bytes()
+        messages.append(AIMessage("You can use the following information.", id=str(uuid6())))
+        with django_assert_num_queries(4 if postgres else 7):  # with BEGIN and COMMIT
+            config = put(saver, config, {"messages": messages})
+        assert blob_bytes() - before < 100
+        with django_assert_num_queries(1 if postgres else 4):
+            saver.put_writes(config, [("messages", [messages[-1]]), ("branch:to:next", None)], "task")
+        with django_assert_num_queries(4):
+            assert len(saver.get_tuple(config).pending_writes) == 2
+    assert CheckpointWrite.objects.count() == 2
+
+
+def test_a_trigger_is_kept_once_however_its_task_is_sent_again(new_saver):
+    saver, writes = new_saver(), [("x", 1), ("branch:to:a", None), ("branch:to:b", None)]
+    config = put(saver, T, {})
+    for count in (1, 2, 3, 3):
+        saver.put_writes(config, [("x", count), *writes[1:count]], "task")
+        assert saver.get_tuple(config).pending_writes == [("task", *write) for write in writes[:count]]
 
 
 def test_encrypted_values_show_as_placeholders(saver, api):

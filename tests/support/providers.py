@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class Provider(ThreadingHTTPServer):
-    """Each of `replies` is an HTTP status, or a list of texts, `(tool, JSON)` calls and events to wait for."""
+    """A reply is an HTTP status, or a list of texts, `(tool, JSON)` calls and events to wait for."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)

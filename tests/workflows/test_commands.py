@@ -19,7 +19,7 @@ def test_a_token_is_printed_alone_stored_hashed_and_does_not_expire(user):
     with pytest.raises(CommandError, match="no user named 'bob'"):
         command("token", "bob")
     [token] = command("token", "bob", "--create").splitlines()
-    assert status_with(token) == 200
+    assert [status_with(each) for each in (token, token[:-1], "é")] == [200, 401, 401]
     assert AuthToken.objects.get().expiry is None
     assert token not in str(AuthToken.objects.values())
 
