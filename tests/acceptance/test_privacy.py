@@ -49,11 +49,11 @@ def paths(api):
     assert (thread.get(), thread.get("checkpoints/")) == before
 
 
-def test_a_stranger_reaches_only_the_public_routes(paths):
+def test_a_stranger_reaches_only_the_public_routes(paths, client):
     assert len(paths) > 50
     for path in set(paths.values()) - PUBLIC:
         for method in METHODS:
-            response = Client().generic(method, path)
+            response = client.generic(method, path)
             if path.startswith("/api/"):
                 assert (response.status_code, response.json()["code"]) == (401, "not_authenticated"), path
             else:

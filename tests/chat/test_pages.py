@@ -6,6 +6,8 @@ import pytest
 from knox.models import AuthToken
 
 from chat import _demo
+from chat._importing import import_transcript
+from chat._transcripts import parse
 from tests.support.api import command, said, set_flag
 from workflows._flags import Flag
 
@@ -70,14 +72,13 @@ def test_paging_in_either_direction_shows_each_message_once(browser, api):
 
 
 def test_200_forks_in_a_row_do_not_nest(browser, api):
-    thread, messages = api.create(), []
-    for n in range(200):
-        thread.put(
-            f"{n:03}a", f"{n - 1:03}b" if n else None, {"messages": [*messages[-1:], *said(f"left {n}")]}
-        )
-        messages += said(f"kept {n}")
-        thread.put(f"{n:03}b", f"{n - 1:03}b" if n else None, {"messages": messages[-2:]})
-    text = browser.get(f"/workflows/{thread.id}/tree/").text
+    messages = [
+        {"id": f"{side} {n}", "parent_id": f"kept {n - 1}" if n else None, "role": "user", "content": side}
+        for n in range(200)
+        for side in ("kept", "left")
+    ]
+    workflow, _ = import_transcript(api.user.pk, parse(messages))
+    text = browser.get(f"/workflows/{workflow.pk}/tree/").text
     assert "201 branches" in text
     depth = deepest = 0
     for tag in re.findall(r"</?ol", text):

@@ -97,11 +97,16 @@ def record(saver, given, reference):
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("encrypted", [False, True])
-def test_every_read_equals_what_was_put(new_saver, api, durability, encrypted):
-    rng, given, reference = random.Random(f"{durability} {encrypted}"), {}, InMemorySaver()
+@pytest.mark.parametrize("turns", [12, pytest.param(80, marks=pytest.mark.slow)])
+def test_every_read_equals_what_was_put(new_saver, api, durability, encrypted, turns):
+    rng, given, reference = (
+        random.Random(f"{durability} {encrypted} {type(new_saver()).__name__}"),
+        {},
+        InMemorySaver(),
+    )
     options = {"serde": EncryptedSerializer.from_pycryptodome_aes(key=b"k" * 16)} if encrypted else {}
     graph = build(record(new_saver(**options), given, reference))
-    for _ in range(20):
+    for _ in range(turns):
         config, top = T, sorted(ts for ts, (place, *_) in given.items() if not place["checkpoint_ns"])
         if top and rng.random() < 0.3:
             config = {"configurable": {"thread_id": "t", "checkpoint_id": rng.choice(top)}}
