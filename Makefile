@@ -7,14 +7,14 @@ setup: .venv/.ready
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev,openai,anthropic]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,openai,anthropic]'
 	touch $@
 
 run: setup
 	$(BIN)/threadfold serve $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
 
 faults: setup
 	$(BIN)/pytest -m slow $(ARGS)
