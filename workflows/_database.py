@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
@@ -88,10 +88,14 @@ def outage() -> Unavailable:
 def writing() -> Iterator[None]:
     """A transaction that writes, or a part of the one that is open."""
     connection = current()
-    # SQLite makes a second writer sleep and poll, which can starve it. A lock wakes it at once.
-    queue = connection.vendor == "sqlite" and not connection.in_atomic_block
-    with _sqlite_writer if queue else nullcontext(), transaction.atomic():
-        yield
+    with ExitStack() as turn:
+        # SQLite makes a second writer sleep and poll, which can starve it. A lock wakes it at once.
+        if queues := connection.vendor == "sqlite" and not connection.in_atomic_block:
+            turn.enter_context(_sqlite_writer)
+        with transaction.atomic():
+            if queues:
+                transaction.on_commit(turn.close)  # before the other hooks, which may write or send mail
+            yield
 
 
 @contextmanager

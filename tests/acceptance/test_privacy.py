@@ -76,6 +76,14 @@ def test_another_owner_sees_and_changes_nothing(paths, django_user_model):
     assert data == {"duoWorkflowWorkflows": {"nodes": []}, "duoWorkflowBranches": None}
 
 
+def test_no_method_on_any_route_is_a_server_error(paths, api):
+    api.client.force_login(api.user)
+    for path in paths.values():
+        assert {
+            api.client.generic(method, path).status_code < 500 for method in ("OPTIONS", "HEAD", "PUT")
+        } == {True}, path
+
+
 def test_every_write_with_a_login_needs_a_csrf_token(paths, user):
     client = Client(enforce_csrf_checks=True)
     client.force_login(user)

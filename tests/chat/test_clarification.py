@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from django.core import mail
 from langchain_core.messages import AIMessage
@@ -152,6 +154,19 @@ def test_the_owner_gets_a_mail_that_quotes_the_question_if_they_asked(thread):
     assert (sent.to, sent.subject) == (["ada@example.com"], "Waiting for your answer: Two lines")
     assert "Tea <or> coffee?" in sent.body
     assert f"/workflows/{thread.id}/?head=" in sent.body
+
+
+def test_a_slow_mail_server_holds_up_no_write(thread, api, monkeypatch):
+    sending, written, in_time = threading.Event(), threading.Event(), []
+    monkeypatch.setattr(
+        "chat._notifications.send_mail", lambda *_: (sending.set(), in_time.append(written.wait(20)))
+    )
+    thread.api.call("PATCH", thread.path, {"notify": True})
+    asked(thread, calls(ask()))
+    assert sending.wait(20)
+    api.create().put("1", None, {})
+    written.set()
+    assert eventually(lambda: in_time) == [True]
 
 
 def test_a_mail_failure_fails_no_run(thread, settings):

@@ -83,6 +83,7 @@ class Routes(viewsets.GenericViewSet):
     renderer_classes = [AsciiJSONRenderer]
     filter_backends: Any = []
     pagination_class: Any = None
+    metadata_class: Any = None  # the schema describes the routes, and OPTIONS does not
 
     def get_exception_handler(self) -> Any:
         return _refuse
