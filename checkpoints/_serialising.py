@@ -1,6 +1,9 @@
 """A graph's values as items, and back, through the graph's own serialiser."""
 
+import sys
 from collections.abc import Callable, Hashable
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any
 
 import ormsgpack
@@ -29,6 +32,7 @@ from checkpoints._values import (
 _STOCK_MESSAGES: dict[type, int] = {
     kind: tag for tag, kind in enumerate((HumanMessage, AIMessage, ToolMessage, SystemMessage))
 }
+_FIELDS = attrgetter("__dict__", "__pydantic_extra__")
 # Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.
 _PLAIN_ONLY = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
@@ -80,17 +84,20 @@ class Serialiser:
 
     def _dump_messages(self, messages: list[Any], key: Hashable) -> list[Item]:
         """Serialise only the messages that changed. A node may have changed any of them in place."""
-        prints, items, size = cache.take(key) or ([], [], 0)
+        # The fingerprints of the last call, joined; where each ends; and their items.
+        prints, ends, items, size = cache.take(key) or (bytearray(), [0], [], 0)
         known = {}
-        if _fingerprint(messages[: len(prints)]) != b"".join(prints):  # one call for the usual case
-            known, prints, items, size = dict(zip(prints, items, strict=True)), [], [], 0
-        rest = messages[len(prints) :]
-        new_prints = [_fingerprint([message]) or self.dump(message) for message in rest]
-        added = [
-            known.get(each) or self.dump(message) for each, message in zip(new_prints, rest, strict=True)
-        ]
-        items, size = items + added, size + size_of(added, 48) + size_of(new_prints, 48)
-        cache.keep(key, (prints + new_prints, items, size), size)
+        if prints != _fingerprint(messages[: len(items)]):  # one call for the usual case
+            known = {bytes(prints[a:b]): item for (a, b), item in zip(pairwise(ends), items, strict=True)}
+            prints, ends, items, size = bytearray(), [0], [], 0
+        added = []
+        for message in messages[len(items) :]:
+            fingerprint = bytes(_fingerprint([message]) or self.dump(message))
+            added.append(known.get(fingerprint) or self.dump(message))
+            prints += fingerprint
+            ends.append(len(prints))
+        items, size = items + added, size + size_of(added, 96)
+        cache.keep(key, (prints, ends, items, size), size + sys.getsizeof(prints))
         return items
 
     def encrypt(self, item: Item) -> Item:
@@ -146,17 +153,19 @@ class Serialiser:
         return _DeltaSnapshot(loaded) if is_snapshot(value) else loaded
 
 
-def _fingerprint(messages: list[Any]) -> bytes | None:
+def _fingerprint(messages: list[Any]) -> memoryview | None:
     """Bytes that are equal only for messages that serialise equally. `==` would take `1` for `True`.
 
     Those of a list are those of its messages, joined. `None` if one is not a stock message of plain data.
     """
+    tags = map(_STOCK_MESSAGES.__getitem__, map(type, messages))
     try:
-        parts = [(_STOCK_MESSAGES[type(each)], each.__dict__, each.__pydantic_extra__) for each in messages]
+        parts = list(zip(tags, map(_FIELDS, messages), strict=True))
         packed = ormsgpack.packb(parts, option=_PLAIN_ONLY)
     except (KeyError, ormsgpack.MsgpackEncodeError):
         return None
-    return packed[1 if len(parts) < 16 else 3 if len(parts) < 2**16 else 5 :]  # without the list's length
+    header = 1 if len(parts) < 16 else 3 if len(parts) < 2**16 else 5  # which holds the list's length
+    return memoryview(packed)[header:]
 
 
 def _read_plain(item: Item, otherwise: Callable[[Item], Any]) -> Any:

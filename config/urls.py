@@ -3,6 +3,7 @@
 from django.contrib import admin
 from django.contrib.auth import views as auth
 from django.urls import URLPattern, URLResolver, include, path, re_path
+from django.views.decorators.http import require_safe
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import chat.urls
@@ -15,8 +16,10 @@ _api: list[URLPattern | URLResolver] = [
     path("", include("workflows.urls")),
     path("", include("checkpoints.urls")),
     path("", include(chat.urls.api_urlpatterns)),
-    path("schema/", SpectacularAPIView.as_view(authentication_classes=[]), name="schema"),
-    path("docs/", SpectacularSwaggerSplitView.as_view(authentication_classes=[]), name="api_docs"),
+    path("schema/", require_safe(SpectacularAPIView.as_view(authentication_classes=[])), name="schema"),
+    path(
+        "docs/", require_safe(SpectacularSwaggerSplitView.as_view(authentication_classes=[])), name="api_docs"
+    ),
     re_path("", no_such_route),
 ]
 urlpatterns = [

@@ -2,6 +2,7 @@ import asyncio
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 
 import pytest
 from django.db import connection
@@ -102,6 +103,28 @@ def test_a_change_in_place_is_stored_even_where_equality_misses_it(new_saver):
         "1",
         "True",
     ]
+
+
+def test_a_list_of_messages_may_hold_anything_and_change_anywhere(saver):
+    class Custom(AIMessage):
+        pass
+
+    dated = AIMessage("dated", additional_kwargs={"on": date(2020, 1, 1)})
+    config, first = T, HumanMessage("a")
+    for messages in (
+        [first],
+        [first, dated],
+        [first, "text", dated],
+        [first, Custom("a")],
+        [AIMessage("a")],
+        [first],
+    ):
+        for _ in range(2):
+            dated.additional_kwargs["on"] += timedelta(days=1)
+            config = put(saver, config, {"messages": messages})
+            assert repr(values(saver)["messages"]) == repr(
+                saver.serde.loads_typed(saver.serde.dumps_typed(messages))
+            )
 
 
 def test_changing_what_was_read_changes_no_later_read(new_saver):
