@@ -10,7 +10,8 @@ from typing import Any
 from django.db.models import Max, Q
 from django.utils import timezone
 
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._hub import Token, hub
 from chat.models import MessageNode, MessageRevision, Run
 from checkpoints.errors import ThreadfoldError

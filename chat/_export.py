@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._messages import ANSWER, SUMMARY, Message
 from chat._strands import Place, place_of
 

@@ -15,7 +15,8 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.pregel import Pregel
 
 from chat._agents.history import missing_results
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._langchain import to_langchain
 from chat._messages import made_id, read_item
 from chat._run_saver import NotResumable, is_control

@@ -13,7 +13,8 @@ from langgraph.pregel import Pregel
 
 from chat import _runners, _runs
 from chat._agents.registry import graph_for
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._langchain import user_message
 from chat._opening import Opening
 from chat._run_saver import NotResumable, bind

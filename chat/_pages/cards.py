@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._messages import ANSWER, Message
 from chat._pages.conventions import link
 from chat._questions import TOOL_NAME

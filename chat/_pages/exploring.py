@@ -6,7 +6,8 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 
 from chat import _export
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._messages import preview
 from chat._pages.cards import cards
 from chat._pages.conventions import link, page, render

@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from chat._conversation import Conversation, Entry
+from chat._conversation import Conversation
+from chat._entries import Entry
 from chat._pages.conventions import link
 from chat._strands import Place, place_of
 from chat.models import Tip
