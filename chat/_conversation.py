@@ -189,6 +189,8 @@ class Conversation:
         self, pointers: list[_Pointer], headers: dict[int, CheckpointHeader]
     ) -> dict[_Pointer, Message]:
         places = [(headers[each.header_id], each.position) for each in pointers if not each.write_id]
+        if places and not self.workflow.message_channel:  # its first message came after the row was read
+            self.workflow.refresh_from_db(fields=["message_channel"])
         items = self.reader.items(self.workflow.message_channel, places)
         by_write = {each.write_id: headers[each.header_id] for each in pointers if each.write_id}
         rows = self.workflow.writes.in_bulk(by_write)

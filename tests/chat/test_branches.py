@@ -3,9 +3,11 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from langchain_core.messages import AIMessage, HumanMessage
 
+from chat._conversation import Conversation
 from tests.support import graphs
 from tests.support.api import append, command, replace, said, texts
 from tests.support.graphs import T, at, put, say
+from workflows.models import Workflow
 
 each_durability = pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 
@@ -156,6 +158,13 @@ def test_gitlabs_log_shows_once_though_it_is_sent_again(api, with_ids):
         ("request", "3"),
     ]
     assert thread.messages()[0]["additional_context"] == context
+
+
+def test_a_read_that_began_before_the_first_message_sees_it(api):
+    thread = api.create()
+    conversation = Conversation(Workflow.objects.get())
+    thread.put("1", None, {"messages": said("a")})
+    assert [entry.message.content for entry in conversation.page(conversation.tip(), 10)] == ["a"]
 
 
 def test_a_subgraphs_messages_are_not_the_conversation(saver, api):
