@@ -57,13 +57,13 @@ class Conversation:
         last = tip.depth if before is None else min(before - 1, tip.depth)
         return self.fill(self.select(tip, last - size + 1, last))
 
-    def select(self, tip: Tip, first: int, last: int, **only: object) -> list[Entry]:
+    def select(self, tip: Tip, first: int, last: int) -> list[Entry]:
         """A branch's entries between two depths, without their text."""
-        nodes = self.strands.nodes(place_of(tip), first, last, **only)
+        nodes = self.strands.nodes(place_of(tip), first, last)
         revisions = self.strands.revisions(tip, first)
         entries = _revised(nodes, revisions)
         next_user = None
-        if entries and last < tip.depth and not only:
+        if entries and last < tip.depth:
             next_user = self._first_user_after(tip, last, revisions)
         for entry in reversed(entries):
             entry.next_user = next_user

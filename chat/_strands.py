@@ -29,9 +29,6 @@ class Strands:
             if parent:
                 self._forks[Place(parent, depth)].append(pk)
 
-    def __len__(self) -> int:
-        return len(self._starts)
-
     def parent(self, place: Place) -> Place:
         start = self._starts[place.strand]
         return start if start and start.depth == place.depth - 1 else Place(place.strand, place.depth - 1)
@@ -51,6 +48,10 @@ class Strands:
                 runs.append((at.strand, low, high))
             at = start
         return runs
+
+    def reach(self, tip: Tip) -> dict[int, int]:
+        """The last depth of each strand that lies on a branch."""
+        return {strand: high for strand, _, high in self.path(place_of(tip))}
 
     def nodes(self, end: Place, first: int = 1, last: int | None = None, **only: object) -> list[MessageNode]:
         """The messages on the way to `end`, between two depths, in reading order."""

@@ -79,25 +79,21 @@ def _chosen(conversation: Conversation, head: str | None, *, follow: bool) -> Ti
 def _window(request: HttpRequest, conversation: Conversation, tip: Tip) -> dict[str, Any]:
     """One page of the branch, cut between cards: the newest, or that `before`, `after` or `at` a depth."""
     before, after, at = (number(request, name) for name in ("before", "after", "at"))
-    last = (
-        before - 1
-        if before
-        else after + _PAGE
-        if after
-        else max(at - _CONTEXT, 0) + _PAGE
-        if at
-        else tip.depth
-    )
+    last = tip.depth
+    if before:
+        last = before - 1
+    elif after:
+        last = after + _PAGE
+    elif at:
+        last = max(at - _CONTEXT, 0) + _PAGE
     last = min(last, tip.depth)
     first = after + 1 if after else last - _PAGE + 1
     entries = conversation.fill(conversation.select(tip, first, last))
     starts = [n for n, entry in enumerate(entries) if not continues_a_card(entry)]
     if len(starts) > 1:
-        entries = entries[
-            starts[0] if first > 1 and not after else 0 : starts[-1]
-            if last < tip.depth and not before
-            else None
-        ]
+        begin = starts[0] if first > 1 and not after else 0
+        end = starts[-1] if last < tip.depth and not before else None
+        entries = entries[begin:end]
     low, high = (entries[0].node.depth, entries[-1].node.depth) if entries else (0, tip.depth)
     workflow, head = conversation.workflow, tip.header.thread_ts
     return {

@@ -12,7 +12,6 @@ from chat._messages import preview
 from chat._pages.cards import cards
 from chat._pages.conventions import link, page, render
 from chat._pages.outline import Outline
-from chat._strands import place_of
 from chat.models import Tip
 from checkpoints._fold import batches
 from workflows._limits import storable
@@ -85,7 +84,7 @@ def compare(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     one = _tip(conversation, request.GET.get("a"))
     others = (head for head in reversed(choices) if head != one.header.thread_ts)
     tips = [one, _tip(conversation, request.GET.get("b") or next(others, None))]
-    paths = [{strand: high for strand, _, high in conversation.strands.path(place_of(tip))} for tip in tips]
+    paths = [conversation.strands.reach(tip) for tip in tips]
     shared = max((min(high, paths[1].get(strand, 0)) for strand, high in paths[0].items()), default=0)
     sides = [
         {

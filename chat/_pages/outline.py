@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from chat._conversation import Conversation
 from chat._entries import Entry
 from chat._pages.conventions import link
-from chat._strands import Place, place_of
+from chat._strands import Place
 from chat.models import Tip
 
 _SHORTEST_COLLAPSED = 5
@@ -30,8 +30,8 @@ class Outline:
 
     def __init__(self, conversation: Conversation, tip: Tip, opened: Collection[str]) -> None:
         self._conversation, self._tip, self._opened = conversation, tip, opened
-        strands, entries = conversation.strands, conversation.everything()
-        self._path = {strand: high for strand, _, high in strands.path(place_of(tip))}
+        entries = conversation.everything()
+        self._path = conversation.strands.reach(tip)
         self._children: dict[Place | None, list[Entry]] = defaultdict(list)
         self._sizes: dict[Place | None, int] = defaultdict(int)
         self._shown: list[Entry] = []
