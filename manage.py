@@ -1,7 +1,7 @@
 #!/usr/bin/env python
 """The `threadfold` command, for use in a checkout."""
 
-from config._cli import main
+from config.cli import main
 
 if __name__ == "__main__":
     main()

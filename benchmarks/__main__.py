@@ -11,7 +11,7 @@ from pathlib import Path
 import django
 from django.core.management import call_command
 
-from benchmarks.postgres import Postgres
+from tests.support.postgres import Postgres
 
 PARTS = ("peers", "sqlite", "shapes", "load")
 

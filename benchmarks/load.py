@@ -11,9 +11,9 @@ import httpx
 from django.contrib.auth.models import User
 
 from benchmarks.figures import Row, duration, seconds
-from benchmarks.postgres import Postgres
-from benchmarks.server import Server
-from workflows._tokens import create_token
+from tests.support.postgres import Postgres
+from tests.support.server import Server
+from workflows.tokens import create_token
 
 _CLIENTS, _SECONDS, _MESSAGES = 16, 10, 20
 

@@ -13,17 +13,17 @@ from langgraph.checkpoint.postgres import PostgresSaver
 
 from benchmarks import chart
 from benchmarks.figures import Row, at_least, at_most, duration, medians, seconds, size
-from benchmarks.postgres import Postgres
 from benchmarks.replay import DeltaState, Replay, conversation, turns
-from benchmarks.server import Server
-from chat._importing import import_transcript
-from chat._transcripts import parse
-from checkpoints._cache import cache
+from chat.transcripts.formats.openai import parse
+from chat.transcripts.importer import import_transcript
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
-from workflows import _statements
-from workflows._tokens import create_token
+from tests.support.postgres import Postgres
+from tests.support.server import Server
+from threadfold.cache import cache
+from workflows.db import statements
 from workflows.models import Workflow
+from workflows.tokens import create_token
 
 _N = 1000
 _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
@@ -31,7 +31,7 @@ _SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tab
 
 def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     user, messages = User.objects.create_user("bench"), conversation(arguments.transcripts, 5 * _N)
-    ours = Replay(DjangoSaver(user), lambda: _statements.query(_SIZE)[0][0])
+    ours = Replay(DjangoSaver(user), lambda: statements.query(_SIZE)[0][0])
     full, delta = Replay(*_peer(postgres, "snapshots")), Replay(*_peer(postgres, "delta"), DeltaState)
     replays = {"Threadfold": ours, "PostgresSaver": full, "DeltaChannel": delta}
     curves: dict[str, list[tuple[int, int]]] = {name: [] for name in replays}
@@ -97,9 +97,9 @@ def _forks(
         sql = "SELECT " + " + ".join(
             f"(SELECT coalesce(sum(pg_column_size(t.*)), 0) FROM {table} t)" for table in tables
         )
-        before = _statements.query(sql)[0][0]
+        before = statements.query(sql)[0][0]
         ours.play(turn, config)
-        return int(_statements.query(sql)[0][0] - before)
+        return int(statements.query(sql)[0][0] - before)
 
     new, edit = added(_renamed(turn, "x"), None), added(_renamed(turn, "y"), configs[0])
     full.play(_renamed(turn, "y"), configs[1])
@@ -152,6 +152,6 @@ def _forked(user: User, messages: list[BaseMessage]) -> Workflow:
 def _uploaded(saver: RemoteSaver, messages: list[BaseMessage], count: int) -> int:
     replay, sizes = Replay(saver, thread_id=f"remote-{count}"), []
     replay.graph.invoke({"messages": messages[:count]}, replay.config)
-    saver._remote._http.event_hooks["request"] = [lambda request: sizes.append(len(request.content))]
+    saver._remote._http.event_hooks["request"] = [lambda request: sizes.append(len(request.content))]  # noqa: SLF001
     replay.play(_renamed(turns(messages)[0], "z"))
     return sum(sizes)

@@ -14,8 +14,8 @@ from langgraph.channels.delta import DeltaChannel
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.graph.message import _messages_delta_reducer
 
-from chat._langchain import to_langchain
-from chat._transcripts import conversations, parse
+from chat.messages.langchain import to_langchain
+from chat.transcripts.formats.openai import conversations, parse
 
 
 class DeltaState(TypedDict):

@@ -14,11 +14,11 @@ from langchain_core.messages import HumanMessage, ToolMessage
 from langgraph.checkpoint.base import empty_checkpoint
 
 from benchmarks.figures import Row, at_most, duration, medians, size
-from benchmarks.postgres import Postgres
 from benchmarks.replay import conversation
-from checkpoints._cache import _BOUND, cache
-from checkpoints._sizes import workflow_sizes
+from checkpoints.inspector.sizes import workflow_sizes
 from checkpoints.savers import DjangoSaver
+from tests.support.postgres import Postgres
+from threadfold.cache import CACHE_BYTES, cache
 from workflows.models import Workflow
 
 _Work = Callable[[], object]
@@ -179,4 +179,4 @@ def _cache_row(user: User, messages: list[Any]) -> Row:
     gc.collect()
     held -= tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    return at_most("Cache after 1,000 workflows, against its bound", size, held, _BOUND, 1)
+    return at_most("Cache after 1,000 workflows, against its bound", size, held, CACHE_BYTES, 1)

@@ -8,10 +8,10 @@ from django.contrib.auth.models import User
 from langgraph.checkpoint.sqlite import SqliteSaver
 
 from benchmarks.figures import Row, at_least, at_most, duration, medians, size
-from benchmarks.postgres import Postgres
 from benchmarks.replay import Replay, conversation, turns
-from checkpoints._sizes import SQLITE_SIZE, database_size
+from checkpoints.inspector.sizes import SQLITE_SIZE, database_size
 from checkpoints.savers import DjangoSaver
+from tests.support.postgres import Postgres
 
 
 def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:

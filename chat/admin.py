@@ -8,7 +8,7 @@ from django.contrib.auth.models import User
 from django.http import HttpRequest
 
 from chat.models import Run
-from checkpoints._admin.rows import OWNER, ReadOnly
+from checkpoints.admin.rows import OWNER, ReadOnly
 from workflows.models import Workflow
 
 

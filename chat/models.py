@@ -5,7 +5,7 @@ import uuid
 from django.db import models
 from django.utils import timezone
 
-from checkpoints.models import _LINK, CheckpointHeader, CheckpointWrite
+from checkpoints.models import UNCHECKED_LINK, CheckpointHeader, CheckpointWrite
 from workflows.models import Workflow
 
 
@@ -16,15 +16,15 @@ class Strand(models.Model):
     """
 
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="strands")
-    parent = models.ForeignKey("self", null=True, **_LINK)  # NULL for the workflow's first strand
+    parent = models.ForeignKey("self", null=True, **UNCHECKED_LINK)  # NULL for the workflow's first strand
     fork_depth = models.IntegerField()  # of the parent's message that this strand follows
 
 
 class _Pointer(models.Model):
     """Where a message is stored: a position in a checkpoint's channel, or in a pending write."""
 
-    header = models.ForeignKey(CheckpointHeader, **_LINK)
-    write = models.ForeignKey(CheckpointWrite, null=True, **_LINK)
+    header = models.ForeignKey(CheckpointHeader, **UNCHECKED_LINK)
+    write = models.ForeignKey(CheckpointWrite, null=True, **UNCHECKED_LINK)
     digest = models.BigIntegerField()  # of what the message says
     position = models.IntegerField()
     depth = models.IntegerField()  # the first message has depth 1
@@ -44,7 +44,9 @@ class MessageNode(_Pointer):
     strand = models.ForeignKey(
         Strand, models.CASCADE, related_name="nodes", db_index=False, db_constraint=False
     )
-    resume = models.ForeignKey(CheckpointHeader, null=True, **_LINK)  # the checkpoint named by `parent_ts`
+    resume = models.ForeignKey(
+        CheckpointHeader, null=True, **UNCHECKED_LINK
+    )  # the checkpoint named by `parent_ts`
     key = models.BigIntegerField()  # a hash of this message and all before it
     ident = models.BigIntegerField()  # a hash of its id
     role = models.SmallIntegerField(choices=Role)
@@ -55,7 +57,7 @@ class MessageRevision(_Pointer):
     """On one branch: a message's new text, or the tool result that makes it a question."""
 
     strand = models.ForeignKey(Strand, models.CASCADE, related_name="revisions", db_constraint=False)
-    previous = models.ForeignKey("self", null=True, **_LINK)  # the branch's revision before this one
+    previous = models.ForeignKey("self", null=True, **UNCHECKED_LINK)  # the branch's revision before this one
     branch_depth = models.IntegerField()  # how long the branch was, which bounds a search
     asks = models.BooleanField()
 
@@ -63,12 +65,12 @@ class MessageRevision(_Pointer):
 class Tip(models.Model):
     """The branch that ends at a top-level checkpoint."""
 
-    header = models.OneToOneField(CheckpointHeader, primary_key=True, **_LINK)
+    header = models.OneToOneField(CheckpointHeader, primary_key=True, **UNCHECKED_LINK)
     strand = models.ForeignKey(
         Strand, models.CASCADE, related_name="tips", db_index=False, db_constraint=False
     )
-    revision = models.ForeignKey(MessageRevision, null=True, **_LINK)
-    resume = models.ForeignKey(CheckpointHeader, **_LINK)  # the `parent_ts` of what its children add
+    revision = models.ForeignKey(MessageRevision, null=True, **UNCHECKED_LINK)
+    resume = models.ForeignKey(CheckpointHeader, **UNCHECKED_LINK)  # the `parent_ts` of what its children add
     depth = models.IntegerField()
     added = models.IntegerField()  # how many of the last messages this checkpoint added
     asking = models.BooleanField()  # a question is open
@@ -99,7 +101,7 @@ class Run(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="runs", db_index=False)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True)
-    graph_input = models.TextField()  # JSON; see `chat._running.graph_input`
+    graph_input = models.TextField()  # JSON; see `chat.runs.executor.graph_input`
     start_ts = models.TextField()
     head_ts = models.TextField()  # the last top-level checkpoint that it wrote
     paused = models.BooleanField(default=False)  # it ended at an interrupt or a breakpoint
@@ -121,7 +123,7 @@ class Run(models.Model):
 
     @property
     def active(self) -> bool:
-        return self.status in _ACTIVE
+        return self.status in ACTIVE_STATUSES
 
 
-_ACTIVE = (Run.Status.QUEUED, Run.Status.RUNNING)
+ACTIVE_STATUSES = (Run.Status.QUEUED, Run.Status.RUNNING)

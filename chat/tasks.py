@@ -6,20 +6,21 @@ from typing import Any
 
 from procrastinate.contrib.django import app
 
-from chat._running import execute
+from chat.runs.dispatch import TASK_NAME
+from chat.runs.executor import execute
 
 
-@app.task(name="threadfold.run_turn")
-def _run_turn(run_id: str) -> None:
+@app.task(name=TASK_NAME)
+def run_turn(run_id: str) -> None:
     execute(run_id)
 
 
-def _work(concurrency: int) -> None:
-    async def work() -> None:
+def work(concurrency: int) -> None:
+    async def run_worker() -> None:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(concurrency + 2))
         connector: Any = app.connector
         with app.replace_connector(connector.get_worker_connector()):
             async with app.open_async():
                 await app.run_worker_async(concurrency=concurrency, delete_jobs="always")
 
-    asyncio.run(work())
+    asyncio.run(run_worker())

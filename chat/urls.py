@@ -2,9 +2,9 @@
 
 from django.urls import include, path
 
-from chat._api.graphql import GraphQLViews
-from chat._api.turns import EventViews, TurnViews
-from chat._pages import account, actions, conversation, exploring, listing
+from chat.api.graphql import GraphQLViews
+from chat.api.turns import EventViews, TurnViews
+from chat.pages import account, actions, conversation, exploring, listing
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),

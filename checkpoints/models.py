@@ -9,16 +9,16 @@ from typing import Any, NamedTuple
 
 from django.db import models
 
-from checkpoints import _codec
-from checkpoints._fields import BytewiseTextField
-from checkpoints._plain import plain_item
-from checkpoints._values import NONE, Item, hash64
+from checkpoints.encoding import codec
+from checkpoints.encoding.fields import BytewiseTextField
+from checkpoints.encoding.json import plain_item
 from checkpoints.errors import BrokenChain
+from threadfold.values import NONE, Item, hash64
 from workflows.models import Workflow
 
 # In a header's sources, in place of a header's id.
-_OWN, _NONE = -1, 0
-_LINK: dict[str, Any] = {
+OWN_HEADER, NO_BLOB = -1, 0
+UNCHECKED_LINK: dict[str, Any] = {
     "on_delete": models.DO_NOTHING,
     "db_constraint": False,
     "db_index": False,
@@ -26,29 +26,31 @@ _LINK: dict[str, Any] = {
 }
 
 
-def _lineage(checkpoint_ns: str) -> int:
+def lineage_of(checkpoint_ns: str) -> int:
     """A namespace can be too long for an index, so its hash stands in."""
     return hash64(checkpoint_ns.encode()) if checkpoint_ns else 0
 
 
-class _Source(NamedTuple):
+class BlobSource(NamedTuple):
     """Where the fold of one channel starts."""
 
-    header_id: int  # of the channel's newest blob, or `_NONE` for the value `None`, which needs no blob
+    header_id: int  # of the channel's newest blob, or `NO_BLOB` for the value `None`, which needs no blob
     weight: int  # of the blobs that the fold reads
 
 
-class _Body(NamedTuple):
+class HeaderContents(NamedTuple):
     fields: dict[str, Item]
     metadata: dict[str, Item]
-    sources: dict[str, _Source]  # every channel on the way here, alive or not
+    sources: dict[str, BlobSource]  # every channel on the way here, alive or not
 
 
 class CheckpointHeader(models.Model):
     """A checkpoint without its values."""
 
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="headers", db_index=False)
-    parent = models.ForeignKey("self", null=True, **_LINK)  # NULL with a `parent_ts`: it has not arrived
+    parent = models.ForeignKey(
+        "self", null=True, **UNCHECKED_LINK
+    )  # NULL with a `parent_ts`: it has not arrived
     lineage = models.BigIntegerField()
     full_size = models.BigIntegerField(help_text="Bytes of the whole state, serialised.")
     current_thread = models.IntegerField("thread group")
@@ -69,34 +71,36 @@ class CheckpointHeader(models.Model):
         return self.thread_ts
 
     @cached_property
-    def _body(self) -> _Body:
-        fields, metadata, sources = self._decode(self.body, "its header")
+    def contents(self) -> HeaderContents:
+        fields, metadata, sources = self.decode(self.body, "its header")
         own = self.pk
-        return _Body(
-            fields, metadata, {c: _Source(own if at == _OWN else at, w) for c, (at, w) in sources.items()}
+        return HeaderContents(
+            fields,
+            metadata,
+            {c: BlobSource(own if at == OWN_HEADER else at, w) for c, (at, w) in sources.items()},
         )
 
-    def _metadata(self, key: str) -> Any:
-        return plain_item(self._body.metadata.get(key, NONE))
+    def metadata_value(self, key: str) -> Any:
+        return plain_item(self.contents.metadata.get(key, NONE))
 
-    def _delta_channels(self) -> list[str]:
+    def delta_channels(self) -> list[str]:
         """The channels whose value here is in pending writes, as LangGraph's `DeltaChannel` keeps it."""
-        counters = self._metadata("counters_since_delta_snapshot")
+        counters = self.metadata_value("counters_since_delta_snapshot")
         if not isinstance(counters, dict):
             return []
-        versions = plain_item(self._body.fields.get("channel_versions", NONE))
+        versions = plain_item(self.contents.fields.get("channel_versions", NONE))
         written = versions if isinstance(versions, dict) else {}
         return [
             channel for channel in counters if channel in written and channel not in (self.channel_keys or ())
         ]
 
-    def _decode(self, data: Any, what: str) -> Any:
+    def decode(self, data: Any, what: str) -> Any:
         try:
-            return _codec.decode(data)
+            return codec.decode(data)
         except ValueError as error:
-            raise self._broken(f"{what} is damaged ({error})") from None
+            raise self.broken(f"{what} is damaged ({error})") from None
 
-    def _broken(self, cause: str) -> BrokenChain:
+    def broken(self, cause: str) -> BrokenChain:
         return BrokenChain(f"Checkpoint {self.thread_ts} cannot be read: {cause}.")
 
 
@@ -114,8 +118,10 @@ class CheckpointBlob(models.Model):
     workflow = models.ForeignKey(
         Workflow, models.CASCADE, related_name="blobs", db_index=False, db_constraint=False
     )
-    header = models.ForeignKey(CheckpointHeader, **_LINK)
-    previous = models.ForeignKey(CheckpointHeader, null=True, **_LINK)  # has the blob that this one changes
+    header = models.ForeignKey(CheckpointHeader, **UNCHECKED_LINK)
+    previous = models.ForeignKey(
+        CheckpointHeader, null=True, **UNCHECKED_LINK
+    )  # has the blob that this one changes
     action = models.SmallIntegerField(choices=Action)
     channel = models.TextField()
     data = models.BinaryField()
@@ -130,7 +136,7 @@ class CheckpointBlob(models.Model):
 class LegacyCheckpoint(models.Model):
     """The full state, beside its header."""
 
-    header = models.OneToOneField(CheckpointHeader, primary_key=True, **_LINK)
+    header = models.OneToOneField(CheckpointHeader, primary_key=True, **UNCHECKED_LINK)
     workflow = models.ForeignKey(
         Workflow, models.CASCADE, related_name="legacy_checkpoints", db_constraint=False
     )

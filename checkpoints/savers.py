@@ -4,8 +4,8 @@ from typing import Any
 
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from checkpoints._saver import Saver
-from checkpoints._store import LocalStore
+from checkpoints.store.local import LocalStore
+from threadfold.saver import Saver
 
 __all__ = ["DjangoSaver"]
 

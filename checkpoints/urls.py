@@ -2,9 +2,9 @@
 
 from django.urls import path
 
-from checkpoints._api.checkpoints import CheckpointViews
-from checkpoints._api.saver import SaverViews
-from checkpoints._api.trace import TraceViews
+from checkpoints.api.checkpoints import CheckpointViews
+from checkpoints.api.saver import SaverViews
+from checkpoints.api.trace import TraceViews
 
 urlpatterns = [
     path("workflows/<int:id>/checkpoints/", CheckpointViews.as_view({"get": "list", "post": "create"})),

@@ -2,12 +2,12 @@
 
 from django.core.asgi import get_asgi_application
 
-from config._cli import prepare_environment
-from workflows._body_limit import BodyLimit
+from config.cli import prepare_environment
+from workflows.middleware.body_limit import BodyLimit
 
 prepare_environment()
 application = BodyLimit(get_asgi_application())
 
-from chat._runners import start_janitor  # noqa: E402 (its models need Django to be set up)
+from chat.runs.dispatch import start_janitor  # noqa: E402 (its models need Django to be set up)
 
 start_janitor()

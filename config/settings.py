@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 import environ
 
-from config import _secret
-from workflows._conf import Options
+from config import secret_key
+from workflows.conf import Options
 
 _env = environ.Env()
 
@@ -22,7 +22,7 @@ _home.mkdir(mode=0o700, parents=True, exist_ok=True)
 _url = urlsplit(_env.str("THREADFOLD_URL", ""))
 
 DEBUG = _env.bool("THREADFOLD_DEBUG", False)
-SECRET_KEY = _env.str("THREADFOLD_SECRET_KEY", "") or _secret.read_or_create(_home / "secret_key")
+SECRET_KEY = _env.str("THREADFOLD_SECRET_KEY", "") or secret_key.read_or_create(_home / "secret_key")
 ALLOWED_HOSTS = [
     host.strip()
     for host in _env.list("THREADFOLD_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
@@ -82,8 +82,8 @@ INSTALLED_APPS = [
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
-    "workflows._logs.log_requests",
-    "chat._pages.policy.content_security_policy",
+    "workflows.logs.log_requests",
+    "workflows.middleware.content_policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
@@ -91,7 +91,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "axes.middleware.AxesMiddleware",
-    "workflows._outage.OutageMiddleware",
+    "workflows.middleware.outage.OutageMiddleware",
 ]
 ROOT_URLCONF = "config.urls"
 ASGI_APPLICATION = "config.asgi.application"
@@ -131,7 +131,7 @@ AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
 WAFFLE_ENABLE_ADMIN_PAGES = False  # `workflows` has its own, with a sentence on each flag
 
-REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "workflows._api.schema.Schema"}
+REST_FRAMEWORK = {"DEFAULT_SCHEMA_CLASS": "workflows.api.schema.Schema"}
 SPECTACULAR_SETTINGS = {
     "TITLE": "Threadfold",
     "VERSION": "1",
@@ -154,7 +154,7 @@ EMAIL_TIMEOUT = 10
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"()": "workflows._logs.Formatter"}},
+    "formatters": {"plain": {"()": "workflows.logs.Formatter"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {

@@ -7,8 +7,8 @@ from django.views.decorators.http import require_safe
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import chat.urls
-from workflows._api.conventions import no_such_route
-from workflows._outage import healthz
+from workflows.api.base import no_such_route
+from workflows.middleware.outage import healthz
 
 admin.site.site_header = admin.site.site_title = "Threadfold admin"
 

@@ -8,15 +8,15 @@ from django.core.asgi import get_asgi_application
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
 
-from benchmarks import postgres
 from chat.models import Run
-from checkpoints._cache import cache
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
+from tests.support import postgres
 from tests.support.api import Api
 from tests.support.providers import Provider
-from workflows._body_limit import BodyLimit
-from workflows._flags import Flag
+from threadfold.cache import cache
+from workflows.flags import Flag
+from workflows.middleware.body_limit import BodyLimit
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -6,7 +6,7 @@ from django.contrib import admin
 from waffle import get_waffle_flag_model
 from waffle.admin import FlagAdmin
 
-from workflows._flags import WHEN_OFF
+from workflows.flags import WHEN_OFF
 
 
 class _FlagAdmin(FlagAdmin):

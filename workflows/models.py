@@ -8,15 +8,16 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
-from workflows import _database, _flags, _limits, _logs
+from workflows import flags, limits, logs
+from workflows.db import connections
 from workflows.errors import NotFound
 
 
-def _new_thread_id() -> str:
+def new_thread_id() -> str:
     return str(uuid.uuid4())
 
 
-def _new_generation() -> int:
+def new_generation() -> int:
     return secrets.randbits(63)
 
 
@@ -25,7 +26,7 @@ class _Workflows(models.Manager["Workflow"]):
         workflow = self.filter(owner=owner, pk=workflow_id).first()
         if workflow is None:
             raise NotFound("No such workflow.")
-        _logs.note_workflow(workflow.pk)
+        logs.note_workflow(workflow.pk)
         return workflow
 
     def matching(self, text: str) -> "models.QuerySet[Workflow]":
@@ -33,8 +34,8 @@ class _Workflows(models.Manager["Workflow"]):
 
     def for_thread(self, owner_id: Any, thread_id: str, **defaults: Any) -> "tuple[Workflow, bool]":
         """The owner's workflow with this `thread_id`, and whether it had to be created."""
-        _limits.check_thread_id(thread_id)
-        with _database.writing():
+        limits.check_thread_id(thread_id)
+        with connections.writing():
             return self.get_or_create(owner_id=owner_id, thread_id=thread_id, defaults=defaults)
 
     def existing(self, workflow_id: int, *, lock: bool = False) -> "Workflow":
@@ -59,7 +60,7 @@ class Workflow(models.Model):
     owner = models.ForeignKey(
         settings.AUTH_USER_MODEL, models.CASCADE, related_name="threadfold_workflows", db_index=False
     )
-    thread_id = models.TextField(default=_new_thread_id)
+    thread_id = models.TextField(default=new_thread_id)
     title = models.CharField(max_length=255, blank=True)
     agent = models.CharField(max_length=255, default="chat")
     status = models.CharField(max_length=16, choices=Status, default=Status.IDLE)
@@ -77,7 +78,7 @@ class Workflow(models.Model):
     has_orphans = models.BooleanField(default=False, editable=False)  # a child once came before its parent
     message_channel = models.TextField(default="", editable=False)
     index_stale = models.BooleanField(default=False, editable=False)
-    generation = models.BigIntegerField(default=_new_generation, editable=False)  # changing it voids caches
+    generation = models.BigIntegerField(default=new_generation, editable=False)  # changing it voids caches
     write_count = models.BigIntegerField(default=0, editable=False)
 
     objects = _Workflows()
@@ -90,20 +91,20 @@ class Workflow(models.Model):
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         if self._state.adding and self.incremental is None:
-            self.incremental = _flags.is_on(_flags.Flag.INCREMENTAL, self.owner_id)
+            self.incremental = flags.is_on(flags.Flag.INCREMENTAL, self.owner_id)
         super().save(*args, **kwargs)
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        with _database.writing():
+        with connections.writing():
             # Wait for a write in progress, or its rows would be left behind.
             list(Workflow.objects.select_for_update().filter(pk=self.pk).values("pk"))
             return super().delete(*args, **kwargs)
 
-    def _set(self, **fields: Any) -> None:
+    def set_fields(self, **fields: Any) -> None:
         """Store just these fields, so that what another writer set meanwhile stays."""
         Workflow.objects.filter(pk=self.pk).update(**fields)
         for name, value in fields.items():
             setattr(self, name, value)
 
-    def _void_caches(self) -> None:
-        self._set(generation=_new_generation())
+    def void_caches(self) -> None:
+        self.set_fields(generation=new_generation())

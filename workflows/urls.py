@@ -2,7 +2,7 @@
 
 from django.urls import path
 
-from workflows._api.views import WorkflowViews
+from workflows.api.views import WorkflowViews
 
 urlpatterns = [
     path("workflows/", WorkflowViews.as_view({"get": "list", "post": "create"})),

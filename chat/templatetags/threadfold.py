@@ -14,7 +14,7 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-from workflows._limits import storable
+from workflows.limits import storable
 
 register = template.Library()
 _LONGEST_FORMATTED = 50_000

@@ -1,7 +1,7 @@
 import django.db.models.deletion
 from django.db import migrations, models
 
-import checkpoints._fields
+import checkpoints.encoding.fields
 
 
 class Migration(migrations.Migration):
@@ -46,7 +46,7 @@ class Migration(migrations.Migration):
                 ("current_thread", models.IntegerField(verbose_name="thread group")),
                 ("has_blobs", models.BooleanField()),
                 ("has_legacy", models.BooleanField()),
-                ("thread_ts", checkpoints._fields.BytewiseTextField()),
+                ("thread_ts", checkpoints.encoding.fields.BytewiseTextField()),
                 ("parent_ts", models.TextField(null=True)),
                 ("checkpoint_ns", models.TextField()),
                 ("channel_keys", models.JSONField(null=True)),

@@ -6,12 +6,12 @@ import pytest
 from django.core import mail
 from langgraph.checkpoint.memory import InMemorySaver
 
-from chat._notifications import notify
+from chat.live.mail import notify
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.api import command, set_flag
 from tests.support.graphs import T, calls, say
-from workflows._flags import Flag
+from workflows.flags import Flag
 from workflows.models import Workflow
 
 READ_FLAGS = [
@@ -88,7 +88,7 @@ def test_each_read_flag_moves_its_own_consumer(api, saver, history, flag):
     set_flag(Flag.WRITE_INCREMENTAL_ONLY, False)
     store(saver, history)
     workflow, thread = Workflow.objects.get(), api.thread()
-    workflow._set(notify=True)
+    workflow.set_fields(notify=True)
     workflow.blobs.update(data=b"unreadable")
     set_flag(flag, False)
     query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {duoMessages {content}}}}}"

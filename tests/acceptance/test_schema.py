@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from chat import _demo
+from chat.transcripts import demo
 from tests.support.api import command
 
 
@@ -15,7 +15,7 @@ def test_the_schema_is_valid_and_has_no_warnings(user):
 
 @pytest.mark.parametrize("examples", [8, pytest.param(400, marks=pytest.mark.slow)])
 def test_schemathesis_finds_nothing(api, url, tmp_path, examples):
-    _demo.create(api.user)
+    demo.create(api.user)
     # Most calls go to a workflow that exists, so that they get past the 404.
     (tmp_path / "schemathesis.toml").write_text(
         f'[parameters]\n"path.id" = {api.thread("demo-branches").id}\n'

@@ -5,7 +5,7 @@ import pytest
 from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
-from chat import _demo
+from chat.transcripts.demo import create as create_demo
 
 expect.set_options(timeout=20_000)
 
@@ -61,5 +61,5 @@ def page(open_page):
 
 @pytest.fixture
 def demo(api):
-    _demo.create(api.user)
+    create_demo(api.user)
     return f"/workflows/{api.thread('demo-branches').id}/"

@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 import pytest
 from django.db import connection
 
-from benchmarks.server import THREADFOLD
+from tests.support.server import THREADFOLD
 
 
 @pytest.fixture

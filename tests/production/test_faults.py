@@ -14,11 +14,11 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from benchmarks.server import Process, Server
 from chat.models import Run
 from tests.support.api import append, command, eventually, said, set_flag, texts
 from tests.support.events import listen
-from workflows._flags import Flag
+from tests.support.server import Process, Server
+from workflows.flags import Flag
 from workflows.models import Workflow
 
 

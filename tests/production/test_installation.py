@@ -8,9 +8,9 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.postgres import free_port
-from benchmarks.server import THREADFOLD
 from tests.support.api import texts
+from tests.support.postgres import free_port
+from tests.support.server import THREADFOLD
 
 DOCS = Path(__file__).parents[2] / "docs"
 

@@ -5,9 +5,9 @@ import zlib
 
 import pytest
 
-from benchmarks.server import Server
 from checkpoints.models import CheckpointHeader
 from tests.support.api import append, packed
+from tests.support.server import Server
 
 MIB = 2**20
 

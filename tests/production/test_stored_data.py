@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.postgres import binaries
+from tests.support.postgres import binaries
 
 FORMATS = Path(__file__).parent / "formats"
 DUMP = (

@@ -10,7 +10,7 @@ from django.core.management import call_command
 from django.test import Client
 from waffle.models import Flag
 
-from workflows._tokens import create_token
+from workflows.tokens import create_token
 
 
 class Api:

@@ -4,7 +4,7 @@ import httpx
 import pytest
 from django.test import Client
 
-from workflows._logs import Formatter
+from workflows.logs import Formatter
 from workflows.models import Workflow
 
 

@@ -3,7 +3,7 @@ from waffle.models import Flag as FlagRow
 
 from tests.support.api import command
 from tests.support.graphs import T, put
-from workflows._flags import Flag, is_on
+from workflows.flags import Flag, is_on
 
 NAME = Flag.INCREMENTAL
 

@@ -25,7 +25,7 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
-                ("thread_id", models.TextField(default=workflows.models._new_thread_id)),
+                ("thread_id", models.TextField(default=workflows.models.new_thread_id)),
                 ("title", models.CharField(blank=True, max_length=255)),
                 ("agent", models.CharField(default="chat", max_length=255)),
                 (
@@ -57,7 +57,7 @@ class Migration(migrations.Migration):
                 ("index_stale", models.BooleanField(default=False, editable=False)),
                 (
                     "generation",
-                    models.BigIntegerField(default=workflows.models._new_generation, editable=False),
+                    models.BigIntegerField(default=workflows.models.new_generation, editable=False),
                 ),
                 ("write_count", models.BigIntegerField(default=0, editable=False)),
                 (

@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from tqdm import tqdm
 
-from chat._importing import import_transcript
-from chat._transcripts import conversations, parse
-from workflows._commands import ThreadfoldCommand, find_user
+from chat.transcripts.formats.openai import conversations, parse
+from chat.transcripts.importer import import_transcript
 from workflows.errors import ThreadfoldError
+from workflows.management.base import ThreadfoldCommand, find_user
 
 
 class Command(ThreadfoldCommand):

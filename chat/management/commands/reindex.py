@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from chat._indexing import reindex
-from workflows._commands import WorkflowsCommand
+from chat.tree.indexer import reindex
+from workflows.management.base import WorkflowsCommand
 
 
 class Command(WorkflowsCommand):

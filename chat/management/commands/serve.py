@@ -8,12 +8,12 @@ from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser, call_command
 
-from chat import _demo
-from chat._agents.registry import graph_for
-from chat._runners import check_runner
-from workflows import _database
-from workflows._commands import ThreadfoldCommand
-from workflows._conf import agent_names
+from chat.agents.registry import graph_for
+from chat.runs.dispatch import check_runner
+from chat.transcripts import demo
+from workflows.conf import agent_names
+from workflows.db import connections
+from workflows.management.base import ThreadfoldCommand
 
 _SECONDS_TO_STOP = 3  # an open event stream would hold a shutdown up forever
 
@@ -32,11 +32,11 @@ class Command(ThreadfoldCommand):
         )
 
     def _prepare_database(self) -> None:
-        with _database.one_process_at_a_time():
+        with connections.one_process_at_a_time():
             call_command("migrate", verbosity=0)
 
     def handle(self, *, host: str, port: int, workers: int, no_demo: bool, **options: Any) -> None:
-        if workers < 1 or (workers > 1 and not _database.is_postgres()):
+        if workers < 1 or (workers > 1 and not connections.is_postgres()):
             raise CommandError("--workers must be 1, or more with PostgreSQL. Set DATABASE_URL to use that.")
         check_runner()
         for name in agent_names():
@@ -51,7 +51,7 @@ class Command(ThreadfoldCommand):
             ) from None
         if not no_demo:
             self._set_up_demo()
-        _database.release()
+        connections.release()
         if not hasattr(settings, "THREADFOLD_URL"):  # for the links in e-mails, here and in the workers
             settings.THREADFOLD_URL = os.environ["THREADFOLD_URL"] = f"http://127.0.0.1:{port}"
         self.stdout.write(f"Threadfold is at http://{f'[{host}]' if ':' in host else host}:{port}/")
@@ -70,10 +70,10 @@ class Command(ThreadfoldCommand):
 
     def _set_up_demo(self) -> None:
         users = get_user_model().objects
-        with _database.one_process_at_a_time(), _database.writing():
+        with connections.one_process_at_a_time(), connections.writing():
             if users.exists():
                 return
             password = secrets.token_urlsafe(12)
-            _demo.create(users.create_superuser("admin", password=password))
+            demo.create(users.create_superuser("admin", password=password))
         self.stdout.write(f"Log in as admin with password: {password}")
         self.stdout.write("It is shown only this once. `threadfold changepassword admin` sets another.")

@@ -3,9 +3,9 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from chat._runners import start_janitor
-from workflows import _database
-from workflows._commands import ThreadfoldCommand
+from chat.runs.dispatch import start_janitor
+from workflows.db import connections
+from workflows.management.base import ThreadfoldCommand
 
 
 class Command(ThreadfoldCommand):
@@ -15,13 +15,13 @@ class Command(ThreadfoldCommand):
         parser.add_argument("--concurrency", type=int, default=8, help="turns at a time (default: 8)")
 
     def handle(self, *, concurrency: int, **options: Any) -> None:
-        if not _database.is_postgres():
+        if not connections.is_postgres():
             raise CommandError("A worker needs PostgreSQL. Set DATABASE_URL.")
         if concurrency < 1:
             raise CommandError("--concurrency must be at least 1.")
-        from chat.tasks import _work  # its app is installed only on PostgreSQL
+        from chat.tasks import work  # its app is installed only on PostgreSQL
 
-        _database.release()
+        connections.release()
         start_janitor()
         logging.getLogger("threadfold").info("The worker is waiting for turns.")
-        _work(concurrency)
+        work(concurrency)

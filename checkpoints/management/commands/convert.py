@@ -2,9 +2,9 @@ from typing import Any, Literal
 
 from django.core.management import CommandError, CommandParser
 
-from checkpoints._rewriting import convert
 from checkpoints.errors import BrokenChain, NotFound
-from workflows._commands import WorkflowsCommand
+from checkpoints.store.rewrite import convert
+from workflows.management.base import WorkflowsCommand
 
 
 class Command(WorkflowsCommand):

@@ -4,11 +4,11 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from tqdm import tqdm
 
-from checkpoints._importing import import_thread
-from checkpoints._sizes import database_size
-from checkpoints._sources import SOURCE_ERRORS, Source, open_source
 from checkpoints.errors import ThreadfoldError
-from workflows._commands import ThreadfoldCommand, find_user
+from checkpoints.importers.langgraph import import_thread
+from checkpoints.importers.sources import SOURCE_ERRORS, Source, open_source
+from checkpoints.inspector.sizes import database_size
+from workflows.management.base import ThreadfoldCommand, find_user
 
 
 class Command(ThreadfoldCommand):

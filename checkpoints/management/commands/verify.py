@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from checkpoints._verification import verify
-from workflows._commands import WorkflowsCommand
+from checkpoints.inspector.verify import verify
+from workflows.management.base import WorkflowsCommand
 
 
 class Command(WorkflowsCommand):

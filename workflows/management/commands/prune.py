@@ -5,8 +5,8 @@ from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 from tqdm import tqdm
 
-from workflows._commands import ThreadfoldCommand
-from workflows._database import writing
+from workflows.db.connections import writing
+from workflows.management.base import ThreadfoldCommand
 from workflows.models import Workflow
 
 _BATCH = 50

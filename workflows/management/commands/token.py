@@ -4,8 +4,8 @@ from django.contrib.auth import get_user_model
 from django.contrib.auth.hashers import make_password
 from django.core.management import CommandError, CommandParser
 
-from workflows._commands import ThreadfoldCommand, find_user
-from workflows._tokens import MAX_DAYS, create_token
+from workflows.management.base import ThreadfoldCommand, find_user
+from workflows.tokens import MAX_DAYS, create_token
 
 
 class Command(ThreadfoldCommand):

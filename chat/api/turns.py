@@ -1,0 +1,76 @@
+"""The routes that start, follow and stop an agent's turn."""
+
+import uuid
+
+from django.http import StreamingHttpResponse
+from drf_spectacular.utils import extend_schema
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from chat.api import shapes
+from chat.api.reading import ReadingViews
+from chat.live import sse
+from chat.models import Run
+from chat.runs import lifecycle, turns
+from workflows.api.base import AsciiJSONRenderer, WorkflowRoutes, validated
+from workflows.db import connections
+
+_STARTED = {200: shapes.RunSerializer, 202: shapes.RunSerializer}
+
+
+class TurnViews(ReadingViews):
+    @extend_schema(request=shapes.TurnSerializer, parameters=[shapes.WaitParameters], responses=_STARTED)
+    def send(self, request: Request, id: int) -> Response:
+        """Start a turn: send, edit or retry a message, regenerate a reply, or answer a question."""
+        wait = self.parameters(shapes.WaitParameters)["wait"]
+        return _started(
+            turns.start(self.workflow, turns.Turn(**validated(shapes.TurnSerializer, request.data))), wait
+        )
+
+    @extend_schema(responses=shapes.RunSerializer)
+    def run(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
+        """One run."""
+        return Response(sse.run_as_json(lifecycle.get(self.workflow, run_id)))
+
+    @extend_schema(request=None, responses=shapes.RunSerializer)
+    def cancel(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
+        """Stop a run. One that has ended stays as it is."""
+        lifecycle.end(lifecycle.get(self.workflow, run_id), Run.Status.CANCELLED)
+        return Response(sse.run_as_json(lifecycle.get(self.workflow, run_id)))
+
+    @extend_schema(request=None, parameters=[shapes.WaitParameters], responses=_STARTED)
+    def retry(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
+        """Start a new run from where a failed or cancelled one stopped."""
+        wait = self.parameters(shapes.WaitParameters)["wait"]
+        return _started(turns.retry(self.workflow, lifecycle.get(self.workflow, run_id)), wait)
+
+
+def _started(run: Run, wait: bool) -> Response:
+    return Response(sse.run_as_json(lifecycle.wait(run))) if wait else Response(sse.run_as_json(run), 202)
+
+
+class _EventRenderer(AsciiJSONRenderer):
+    """Lets `Accept: text/event-stream` through DRF. The view writes the events."""
+
+    media_type = "text/event-stream"
+    format = "sse"
+
+
+class EventViews(WorkflowRoutes):
+    renderer_classes = [_EventRenderer, AsciiJSONRenderer]
+
+    @extend_schema(parameters=[shapes.EventParameters], responses={(200, _EventRenderer.media_type): str})
+    def events(self, request: Request, id: int) -> StreamingHttpResponse:
+        """Server-sent events: `token`, `message` and `status`. `Last-Event-ID` replays messages."""
+        last = request.headers.get("Last-Event-ID") or request.query_params.get("last_event_id")
+        if last:
+            cursor = sse.parse_cursor(
+                validated(shapes.EventParameters, {"last_event_id": last})["last_event_id"]
+            )
+        else:
+            cursor = sse.current_cursor(self.workflow)
+        connections.release()
+        headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
+        return StreamingHttpResponse(
+            sse.Stream(id, cursor).events(), _EventRenderer.media_type, headers=headers
+        )

@@ -1,0 +1,1 @@
+"""Telling people what happens as it happens: events, statuses and mail."""

@@ -1,0 +1,1 @@
+"""What a message is, whoever wrote it. No database here."""

@@ -1,0 +1,60 @@
+"""What every page does: ask for a login, find the workflow, and show a refusal."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.decorators import login_required
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.urls import reverse
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_http_methods
+
+from workflows.errors import Invalid, ThreadfoldError, Unavailable
+from workflows.limits import check_name, storable
+from workflows.models import Workflow
+
+_View = Callable[..., HttpResponse]
+
+
+def page(*methods: str) -> Callable[[_View], _View]:
+    """A view with an `id` in its route gets the user's workflow in its place."""
+
+    def decorate(view: _View) -> _View:
+        @wraps(view)
+        def guarded(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+            try:
+                check_name("The address", "".join(map(str, request.GET.values())), None)
+                if "id" in kwargs:
+                    kwargs["workflow"] = Workflow.objects.owned(request.user, kwargs.pop("id"))
+                return view(request, **kwargs)
+            except Unavailable:
+                raise
+            except ThreadfoldError as error:
+                return render(request, "refusal.html", {"error": error}, error.status)
+
+        allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
+        return never_cache(login_required(require_http_methods(allowed)(guarded)))
+
+    return decorate
+
+
+def render(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
+    """Stored text can hold a lone surrogate, which has no UTF-8."""
+    return HttpResponse(storable(render_to_string(template, context, request)), status=status)
+
+
+def number(request: HttpRequest, name: str) -> int | None:
+    text = request.GET.get(name, "")
+    if text and not (text.isascii() and text.isdigit() and len(text) < 10):
+        raise Invalid(f"{name} must be a whole number.")
+    return int(text) if text else None
+
+
+def link(workflow: Workflow, name: str = "conversation", **query: Any) -> str:
+    """The address of a page. With `at`, it opens at the message of that depth."""
+    given = {key: value for key, value in query.items() if value}
+    return reverse(
+        name, args=[workflow.pk], query=given, fragment=f"m{given['at']}" if "at" in given else None
+    )

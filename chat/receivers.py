@@ -1,0 +1,39 @@
+"""What `chat` does when the store tells of a write."""
+
+from typing import Any
+
+from django.dispatch import receiver
+from langgraph.checkpoint.serde.types import ERROR
+
+from chat.live.status import Status, announce, set_status
+from chat.tree.indexer import index
+from checkpoints.store.reader import Step
+from checkpoints.store.signals import checkpoint_written, history_rewritten, task_halted
+from workflows.models import Workflow
+
+
+@receiver(checkpoint_written)
+def _on_checkpoint(*, workflow: Workflow, step: Step, **_: Any) -> None:
+    if step.header.checkpoint_ns:
+        return
+    branch = index(workflow, step, workflow.write_count)
+    announce(workflow)
+    # A run sets the status when it ends. An interrupt can arrive before the checkpoints that precede it.
+    if workflow.status != Status.RUNNING and workflow.halted_ts < step.header.thread_ts == workflow.newest_ts:
+        status = Status.INPUT_REQUIRED if branch and branch.asking else Status.IDLE
+        if status != workflow.status:
+            set_status(workflow, status)
+
+
+@receiver(task_halted)
+def _on_halt(*, workflow: Workflow, thread_ts: str, channels: set[str], **_: Any) -> None:
+    if thread_ts >= workflow.newest_ts:
+        workflow.set_fields(halted_ts=thread_ts)
+        if workflow.status != Status.RUNNING:
+            set_status(workflow, Status.FAILED if ERROR in channels else Status.INPUT_REQUIRED)
+
+
+@receiver(history_rewritten)
+def _on_rewrite(*, workflow: Workflow, **_: Any) -> None:
+    # The next read rebuilds the tree. Doing it here would be quadratic for a history posted backwards.
+    workflow.set_fields(index_stale=True)

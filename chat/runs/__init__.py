@@ -1,0 +1,1 @@
+"""An agent's turn, from the request that starts it to its end."""

@@ -1,0 +1,172 @@
+"""Running one turn of an agent."""
+
+import asyncio
+import json
+import logging
+import threading
+import time
+import uuid
+from collections import deque
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+from django.utils import timezone
+from langchain_core.messages import AIMessageChunk
+from langgraph.checkpoint.serde.types import INTERRUPT
+from langgraph.errors import GraphRecursionError
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from chat.agents.clarification import OFFERED_KEY
+from chat.agents.registry import graph_for
+from chat.live.hub import Token, hub
+from chat.live.status import Status, set_status
+from chat.messages.langchain import user_message
+from chat.models import Run
+from chat.runs import lifecycle
+from chat.runs.saver import bind
+from workflows import logs
+from workflows.conf import options
+from workflows.db import connections
+from workflows.errors import NotFound, ThreadfoldError, Unavailable
+from workflows.flags import Flag, is_on
+from workflows.models import Workflow
+
+logger = logging.getLogger("threadfold")
+_RELAY_SECONDS = 0.05
+_CANCEL_SECONDS = 0.25
+_LONGEST_ERROR = 600
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    """Graphs run async so that a cancel stops a model mid-answer, and on one loop, which its client needs."""
+    loop = asyncio.new_event_loop()
+    loop.set_default_executor(ThreadPoolExecutor(64, "threadfold-node"))
+    threading.Thread(target=loop.run_forever, name="threadfold-agents", daemon=True).start()
+    return loop
+
+
+_loop()  # at import, so that two first runs cannot make two
+
+
+def execute(run_id: uuid.UUID | str) -> None:
+    """Run a queued turn to its end. Calling it twice is harmless: only one call claims the run."""
+    # If the workflow is gone there is nothing to do. If the database is, the lease ends the run.
+    with suppress(NotFound, Unavailable):
+        if run := _claim(run_id):
+            logs.start_context(run=run.pk, workflow=run.workflow_id)
+            status, error, paused = Run.Status.SUCCEEDED, "", False
+            try:
+                paused = _supervise(run)
+            except BaseException as failure:  # also `CancelledError`; then the run has ended already
+                status, error = Run.Status.FAILED, _reason(failure)
+                logger.warning("The run stopped with %s.", type(failure).__name__)
+            connections.borrowing(lifecycle.end)(run, status, error, paused=paused)
+
+
+@connections.borrowing
+def _claim(run_id: uuid.UUID | str) -> Run | None:
+    with connections.writing():
+        for run in Run.objects.filter(pk=run_id):
+            run.workflow = Workflow.objects.locked(run.workflow_id)
+            queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED)
+            if queued.update(status=Run.Status.RUNNING, heartbeat_at=timezone.now()):
+                set_status(run.workflow, Status.RUNNING)
+                return run
+    return None
+
+
+def _supervise(run: Run) -> bool:
+    """Start the graph, then keep its lease, relay its tokens and watch for a cancel, outside its loop."""
+    offered = connections.borrowing(is_on)(Flag.CLARIFICATION, run.workflow.owner_id)
+    tokens: deque[Token] = deque()
+    graph = bind(graph_for(run.workflow.agent), run)
+    task: Future[bool] = asyncio.run_coroutine_threadsafe(_stream(graph, run, offered, tokens), _loop())
+    checked = beaten = time.monotonic()
+    while True:
+        done = bool(wait([task], _RELAY_SECONDS).done)
+        with suppress(Unavailable):
+            if tokens:
+                connections.borrowing(hub.relay)(
+                    run.workflow_id, [tokens.popleft() for _ in range(len(tokens))]
+                )
+            if not done and (now := time.monotonic()) > checked + _CANCEL_SECONDS:
+                beat = now > beaten + options.RUN_LEASE_SECONDS / 5
+                checked, beaten = now, now if beat else beaten
+                done = not _still_running(run, beat) and task.cancel()
+        if done:
+            return task.result()
+
+
+@connections.borrowing
+def _still_running(run: Run, beat: bool) -> bool:
+    running = Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING)
+    if not beat:
+        return running.exists()
+    with connections.writing():
+        return bool(running.update(heartbeat_at=timezone.now()))
+
+
+async def _stream(graph: Pregel, run: Run, offered: bool, tokens: deque[Token]) -> bool:
+    """Gives whether the graph paused."""
+    config: Any = {
+        "configurable": {
+            "thread_id": run.workflow.thread_id,
+            "checkpoint_id": run.start_ts,
+            OFFERED_KEY: offered,
+        }
+    }
+    paused = False
+    events: Any = graph.astream(
+        graph_input(run), config, stream_mode=["messages", "updates"], subgraphs=True, durability="sync"
+    )
+    async for namespace, mode, data in events:
+        if mode == "updates":
+            paused = paused or (not namespace and INTERRUPT in data)
+        elif isinstance(chunk := data[0], AIMessageChunk) and chunk.text:
+            names = {"run_id": str(run.pk), "start_ts": run.start_ts, "message_id": str(chunk.id)[:200]}
+            tokens.append(token := {**names, "content": str(chunk.text)})
+            hub.deliver(run.workflow_id, token)
+    return paused
+
+
+def graph_input(run: Run) -> Any:
+    given = json.loads(run.graph_input)
+    match given["kind"]:
+        case "start":  # the message is already in the opening checkpoint
+            return {}
+        case "resume":
+            return Command(resume=given["resume"])
+        case "breakpoint":
+            return Command(update={"messages": [user_message(given["content"], given["context"])]})
+    return None
+
+
+def _reason(failure: BaseException) -> str:
+    """Why a run failed, for the person who is waiting for it."""
+    if isinstance(failure, ThreadfoldError):
+        return str(failure)
+    if isinstance(failure, GraphRecursionError):
+        return "The agent took too many steps without finishing."
+    kind, status = type(failure).__name__, getattr(failure, "status_code", None)
+    if "Timeout" in kind:
+        return "The model's provider timed out."
+    if status in (401, 403):  # the provider's own words may quote the key
+        return f"The model's provider refused the server's API key (HTTP {status})."
+    if status == 429:
+        lead = "The model's provider reports a rate limit (HTTP 429)"
+    elif status:
+        lead = f"The model's provider answered HTTP {status}"
+    else:
+        lead = (
+            "The model's provider cannot be reached"
+            if "Connection" in kind
+            else f"The agent failed with {kind}"
+        )
+    body = getattr(failure, "body", None)
+    body = body.get("error", body) if isinstance(body, dict) else None
+    words = body.get("message") if isinstance(body, dict) else None
+    return f"{lead}: {words or failure}"[:_LONGEST_ERROR]

@@ -1,0 +1,70 @@
+"""A run's status: waiting for it, ending it, and noticing that its process has died."""
+
+import time
+import uuid
+from datetime import timedelta
+
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from chat.live.status import Status, set_status
+from chat.models import ACTIVE_STATUSES, Run
+from chat.tree.conversation import Conversation
+from workflows.conf import options
+from workflows.db import connections
+from workflows.errors import NotFound
+from workflows.limits import storable
+from workflows.models import Workflow
+
+_ABANDONED = "The server stopped while the agent was answering. Your message is kept; try again."
+
+
+def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
+    run = workflow.runs.filter(pk=run_id).first()
+    if run is None:
+        raise NotFound("No such run.")
+    return run
+
+
+def wait(run: Run) -> Run:
+    pause = 0.01
+    while run.active:
+        connections.release()
+        time.sleep(pause)
+        pause = min(pause * 1.3, 0.5)
+        run = get(run.workflow, run.pk)
+    return run
+
+
+def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None:
+    """End a run, unless it has ended. From this moment its saver refuses to write."""
+    with connections.writing():
+        workflow = Workflow.objects.locked(run.workflow_id)
+        changes = {
+            "status": status,
+            "error": storable(error),
+            "paused": paused,
+            "heartbeat_at": timezone.now(),
+        }
+        if not workflow.runs.filter(pk=run.pk, status__in=ACTIVE_STATUSES).update(**changes):
+            return
+        if status == Run.Status.FAILED:
+            set_status(workflow, Status.FAILED)
+            return
+        conversation = Conversation(workflow)
+        tip = conversation.tip()
+        waiting = paused or (tip and (tip.asking or conversation.interrupts(tip.header)))
+        set_status(workflow, Status.INPUT_REQUIRED if waiting else Status.IDLE)
+
+
+def overdue(runs: QuerySet[Run]) -> QuerySet[Run]:
+    """The active runs whose heartbeat has stopped."""
+    lease = timedelta(seconds=options.RUN_LEASE_SECONDS)
+    return runs.filter(status__in=ACTIVE_STATUSES, heartbeat_at__lt=timezone.now() - lease)
+
+
+def fail_abandoned(runs: QuerySet[Run]) -> None:
+    if options.RUNNER == "procrastinate":  # there, a queued run is only waiting for a worker
+        runs = runs.exclude(status=Run.Status.QUEUED)
+    for run in overdue(runs):
+        end(run, Run.Status.FAILED, _ABANDONED)

@@ -1,0 +1,114 @@
+"""The saver that the server's own runs use."""
+
+import copy
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from django.db.models import F
+from langgraph.checkpoint.serde.event_hooks import register_serde_event_listener
+from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.pregel import Pregel
+
+from chat.models import ACTIVE_STATUSES, Run
+from checkpoints.encoding.json import json_item
+from checkpoints.store.local import LocalStore
+from checkpoints.store.pending import write_pending
+from checkpoints.store.writer import write
+from threadfold.records import Address, Record, Write
+from threadfold.saver import Saver
+from threadfold.values import State
+from workflows.db.connections import borrowing, writing
+from workflows.errors import Conflict
+from workflows.models import Workflow
+
+
+class NotResumable(Conflict):
+    code = "not_resumable"
+
+
+class RunEnded(Exception):
+    """The run was cancelled or given up for dead, so it may write no more."""
+
+
+_loading = threading.local()
+
+
+def _note_blocked(event: Any) -> None:
+    if "blocked" in event["kind"]:
+        _loading.blocked = f"{event['module']}.{event['name']}"
+
+
+register_serde_event_listener(_note_blocked)
+
+
+class _StrictSerializer(JsonPlusSerializer):
+    """Builds only safe types and those of the graph's state. LangGraph would turn others into dicts."""
+
+    def loads_typed(self, data: tuple[str, bytes]) -> Any:
+        _loading.blocked = None
+        try:
+            value = super().loads_typed(data)
+        except (NotImplementedError, ValueError):
+            raise NotResumable(
+                f"The state holds a value of type {data[0]!r}, which the server cannot read."
+            ) from None
+        if _loading.blocked:
+            raise NotResumable(
+                f"The state holds a {_loading.blocked}, which this agent's state does not declare."
+            )
+        return value
+
+
+def is_control(channel: str) -> bool:
+    """Whether a channel says what runs next, rather than holding state."""
+    return channel.startswith(("__", "branch:", "join:", "start:")) or channel == "jump_to"
+
+
+class _RunStore(LocalStore):
+    """Writes only while its run is active. Channels that the graph lacks pass through it untouched."""
+
+    def __init__(self, run: Run, channels: set[str]) -> None:
+        super().__init__(run.workflow.owner_id)
+        self._run, self._channels = run, channels
+        self._foreign: State = {}
+
+    def get(self, address: Address) -> Record | None:
+        record = super().get(address)
+        if record and not record.checkpoint_ns:
+            foreign = {c: record.values.pop(c) for c in record.values.keys() - self._channels}
+            if record.thread_ts == self._run.start_ts:
+                self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_control(c)}
+        return record
+
+    @borrowing
+    def put(self, record: Record) -> None:
+        record.metadata["run_id"] = json_item(str(self._run.pk))
+        head = {}
+        if not record.checkpoint_ns:
+            record.values = {**self._foreign, **record.values}
+            head = {"head_ts": record.thread_ts}
+        with writing():
+            self._fence(**head)
+            write(self.owner_id, record, create=False)
+
+    @borrowing
+    def put_writes(self, address: Address, writes: Sequence[Write]) -> None:
+        with writing():
+            self._fence()
+            write_pending(self.owner_id, address, writes, create=False)
+
+    def _fence(self, **changes: str) -> None:
+        Workflow.objects.locked(self._run.workflow_id)
+        if not Run.objects.filter(pk=self._run.pk, status__in=ACTIVE_STATUSES).update(
+            status=F("status"), **changes
+        ):
+            raise RunEnded
+
+
+def bind(graph: Pregel, run: Run) -> Pregel:
+    """The graph, saving to the run's workflow."""
+    bound = copy.copy(graph)
+    saver = Saver(_RunStore(run, set(graph.channels)), None, _StrictSerializer(allowed_msgpack_modules=None))
+    bound.checkpointer = bound._apply_checkpointer_allowlist(saver)  # noqa: SLF001 (LangGraph has no public way)
+    return bound

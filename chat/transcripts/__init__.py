@@ -1,0 +1,1 @@
+"""Conversations as files: importing and exporting them."""

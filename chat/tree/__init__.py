@@ -1,0 +1,1 @@
+"""The message tree: indexing each checkpoint's messages, and reading branches."""

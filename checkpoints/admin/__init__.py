@@ -1,0 +1,14 @@
+"""The inspector: why did the agent have this state?"""
+
+from django.contrib import admin
+
+from checkpoints.admin.rows import BlobAdmin, HeaderAdmin, LegacyAdmin, WriteAdmin
+from checkpoints.admin.workflows import WorkflowAdmin
+from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
+from workflows.models import Workflow
+
+admin.site.register(Workflow, WorkflowAdmin)
+admin.site.register(CheckpointHeader, HeaderAdmin)
+admin.site.register(CheckpointBlob, BlobAdmin)
+admin.site.register(LegacyCheckpoint, LegacyAdmin)
+admin.site.register(CheckpointWrite, WriteAdmin)

@@ -1,0 +1,124 @@
+"""A workflow's page: its sizes, and its checkpoints as a tree."""
+
+from collections import defaultdict
+from itertools import islice
+from typing import Any
+
+from django.contrib import admin, messages
+from django.core.paginator import Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+
+from checkpoints.admin.rows import OWNER, ReadOnly
+from checkpoints.errors import BrokenChain
+from checkpoints.inspector.sizes import workflow_sizes
+from checkpoints.inspector.verify import verify
+from checkpoints.models import CheckpointHeader
+from workflows.models import Workflow
+
+_PER_PAGE = 200
+_MOST_FAULTS = 20
+_VIEW = "checkpoints.view_checkpointheader"
+
+
+class WorkflowAdmin(admin.ModelAdmin):
+    Media = ReadOnly.Media
+    change_form_template = "admin/checkpoints/workflow.html"
+    list_display = ("id", "name", "owner", "agent", "status", "incremental", "updated_at")
+    list_display_links = ("id", "name")
+    list_select_related = ("owner",)
+    list_filter = ("status", "incremental", "updated_at")
+    search_fields = ("title", "thread_id", OWNER)
+    search_help_text = "A part of a title, a thread_id or an owner's name, or the whole of a thread_ts."
+    ordering = ("-id",)
+    actions = ("verify_checkpoints",)
+    readonly_fields = ("owner", "thread_id", "agent", "status", "incremental")
+    fields = ("title", *readonly_fields)
+
+    def name(self, workflow: Workflow) -> str:
+        return str(workflow)
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_inspect_permission(self, request: HttpRequest) -> bool:
+        return request.user.has_perm(_VIEW)
+
+    def save_model(self, request: HttpRequest, obj: Workflow, form: Any, change: bool) -> None:
+        obj.set_fields(title=obj.title)  # saving the row whole could undo a write that came meanwhile
+
+    def get_search_results(
+        self, request: HttpRequest, queryset: QuerySet, search_term: str
+    ) -> tuple[QuerySet, bool]:
+        found, _ = super().get_search_results(request, queryset, search_term)
+        if search_term:
+            found |= queryset.filter(
+                pk__in=CheckpointHeader.objects.filter(thread_ts=search_term.strip()).values("workflow")
+            )
+        return found, False
+
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """Django would load and list every row of every workflow."""
+        counts = {
+            "workflows": len(objs),
+            "checkpoints": CheckpointHeader.objects.filter(workflow__in=objs).count(),
+        }
+        return [str(workflow) for workflow in objs[:_PER_PAGE]], counts, set(), []
+
+    def delete_queryset(self, request: HttpRequest, queryset: QuerySet) -> None:
+        for workflow in queryset:
+            workflow.delete()
+
+    @admin.action(description="Verify selected workflows", permissions=["inspect"])
+    def verify_checkpoints(self, request: HttpRequest, queryset: QuerySet) -> None:
+        faults = (f"Workflow {workflow.pk}: {fault}" for workflow in queryset for fault in verify(workflow))
+        shown = list(islice(faults, _MOST_FAULTS))
+        for fault in shown:
+            self.message_user(request, fault, messages.ERROR)
+        if not shown:
+            self.message_user(request, "Every checkpoint can be read.")
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        if self.has_inspect_permission(request):
+            workflow = kwargs["obj"]
+            page = Paginator(_tree(workflow), _PER_PAGE).get_page(request.GET.get("page"))
+            headers = workflow.headers.in_bulk([pk for pk, *_ in page])
+            rows = [_row(headers[pk], *place) for pk, *place in page if pk in headers]
+            context.update(sizes=workflow_sizes(workflow), page=page, rows=rows)
+        return super().render_change_form(request, context, *args, **kwargs)
+
+
+def _tree(workflow: Workflow) -> list[tuple[int, int, bool]]:
+    """Each header's id, its indent, and whether it begins a side branch. The largest subtree goes on."""
+    links = dict(workflow.headers.order_by("checkpoint_ns", "thread_ts").values_list("pk", "parent"))
+    children: dict[int | None, list[int]] = defaultdict(list)
+    sizes: dict[int | None, int] = defaultdict(int)
+    for pk, parent in links.items():
+        children[parent if parent in links else None].append(pk)
+    for pk in sorted(links, reverse=True):
+        sizes[links[pk]] += sizes[pk] + 1
+    rows, waiting = [], [(pk, 0, False) for pk in reversed(children[None])]
+    while waiting:
+        rows.append(waiting.pop())
+        pk, indent, _ = rows[-1]
+        by_size = sorted(children[pk], key=sizes.__getitem__, reverse=True)
+        waiting += [(child, indent + (n > 0), n > 0) for n, child in enumerate(by_size)]
+    return rows
+
+
+def _row(header: CheckpointHeader, indent: int, forks: int) -> dict[str, Any]:
+    row = {"header": header, "rails": "│ " * (indent - forks) + "├─" * forks + "●"}
+    try:
+        changed = [
+            channel for channel, source in header.contents.sources.items() if source.header_id == header.pk
+        ]
+        return {
+            **row,
+            "step": header.metadata_value("step"),
+            "source": header.metadata_value("source"),
+            "changed": changed,
+        }
+    except BrokenChain:
+        return {**row, "source": "damaged"}

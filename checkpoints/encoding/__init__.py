@@ -1,0 +1,1 @@
+"""The bytes in a row, and stored values as plain JSON. No database here."""

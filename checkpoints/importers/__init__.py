@@ -1,0 +1,1 @@
+"""Copying threads from the databases of LangGraph's own savers."""

@@ -1,0 +1,1 @@
+"""What stored checkpoints tell, as data: steps, the trace, sizes and damage."""

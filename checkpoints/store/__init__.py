@@ -1,0 +1,1 @@
+"""Writing checkpoints as headers and blobs, and folding them back into states."""

@@ -1,0 +1,260 @@
+"""The checkpointer that both savers are. They differ only in the store they are given."""
+
+import asyncio
+from collections.abc import AsyncIterator, Hashable, Iterator, Mapping, Sequence
+from typing import Any, cast
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from threadfold.cache import cache
+from threadfold.errors import Invalid
+from threadfold.records import Address, Record, Search, Store, Write
+from threadfold.serializer import Serializer
+from threadfold.values import size_of
+
+_LIST_BATCH = 50
+
+
+class Saver(BaseCheckpointSaver[Any]):
+    def __init__(self, store: Store, scope: Hashable, serde: SerializerProtocol | None) -> None:
+        super().__init__(serde=serde)
+        self._store = store
+        # Savers share cache entries only if they write the same bytes to the same place.
+        self._scope = scope if serde is None else object()
+
+    @property
+    def _serializer(self) -> Serializer:
+        return Serializer(self.serde)  # LangGraph copies a saver and swaps its `serde`
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        record = self._store.get(_address(config))
+        return self._load(record) if record else None
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        given = (config or {}).get("configurable", {})
+        search = Search(
+            thread_id=_text(given.get("thread_id")),
+            checkpoint_ns=given.get("checkpoint_ns"),
+            thread_ts=_text(given.get("checkpoint_id") or None),
+            before=_text((before or {}).get("configurable", {}).get("checkpoint_id")),
+            metadata=self._serializer.dump_fields(filter or {}),
+            limit=_LIST_BATCH,
+        )
+        while limit is None or limit > 0:
+            search.limit = min(limit or _LIST_BATCH, _LIST_BATCH)
+            found = self._store.search(search)
+            yield from map(self._load, found.records)
+            if found.cursor is None:
+                return
+            search.cursor = found.cursor
+            limit = limit and limit - len(found.records)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        if not channels:
+            return {}
+        serializer = self._serializer
+        history = self._store.history(_address(config), [*channels])
+        result: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+        for write in history.writes:
+            result[write.channel]["writes"].append(
+                (write.task_id, write.channel, serializer.load(write.item))
+            )
+        for channel, seed in history.seeds.items():
+            result[channel]["seed"] = serializer.load_value(seed)
+        return result
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        # `new_versions` is not used: it misses a value that was changed in place.
+        return self._put(self._dump(config, checkpoint, metadata))
+
+    def put_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        self._store.put_writes(_address(config), self._dump_writes(writes, task_id, task_path))
+
+    def delete_thread(self, thread_id: str) -> None:
+        self._store.delete_thread(str(thread_id))
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        self._store.copy_thread(str(source_thread_id), str(target_thread_id))
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        self._store.delete_for_runs(_ids(run_ids))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        if strategy == "keep_latest":
+            self._store.prune(_ids(thread_ids))
+        elif strategy == "delete":
+            for thread_id in _ids(thread_ids):
+                self._store.delete_thread(thread_id)
+        else:
+            raise Invalid(f"Unknown strategy {strategy!r}. Use 'keep_latest' or 'delete'.")
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """Integers are enough, since blobs are not keyed by version. Imported threads go on in strings."""
+        if isinstance(current, str):
+            return f"{int(current.partition('.')[0]) + 1:032}.0"
+        return 1 if current is None else current + 1
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        tuples = self.list(config, filter=filter, before=before, limit=limit)
+        while found := await asyncio.to_thread(next, tuples, None):
+            yield found
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        # Serialise before yielding to the loop, where the next node may change the values.
+        return await asyncio.to_thread(self._put, self._dump(config, checkpoint, metadata))
+
+    async def aput_writes(
+        self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
+    ) -> None:
+        dumped = self._dump_writes(writes, task_id, task_path)
+        await asyncio.to_thread(self._store.put_writes, _address(config), dumped)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    def _dump(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> Record:
+        serializer = self._serializer
+        thread_id, checkpoint_ns, parent_ts = _address(config)
+        fields = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
+        return Record(
+            thread_id,
+            checkpoint_ns,
+            str(checkpoint["id"]),
+            parent_ts,
+            serializer.dump_fields(fields),
+            # LangGraph adds the config's keys, and strips NULs, which we can keep.
+            serializer.dump_fields({**get_checkpoint_metadata(config, metadata), **metadata}),
+            serializer.dump_state(checkpoint["channel_values"], (self._scope, thread_id, checkpoint_ns)),
+        )
+
+    def _dump_writes(
+        self, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
+    ) -> Sequence[Write]:
+        serializer = self._serializer
+        return [
+            Write(task_path, task_id, WRITES_IDX_MAP.get(channel, idx), channel, serializer.encrypt(item))
+            for idx, (channel, value) in enumerate([*writes])
+            for item in [serializer.dump(value)]
+        ]
+
+    def _put(self, record: Record) -> RunnableConfig:
+        if self._serializer.encrypts:
+            self._encrypt(record)
+        self._store.put(record)
+        return _config(record, record.thread_ts)
+
+    def _encrypt(self, record: Record) -> None:
+        serializer = self._serializer
+        lineage = (record.thread_id, record.checkpoint_ns)
+        known = cache.take(("ciphertexts", self._scope, *lineage, record.parent_ts))
+        if known is None:
+            # A repeated put must give the ciphertexts that it gave the first time.
+            stored = self._store.get(Address(*lineage, record.thread_ts))
+            if not stored and record.parent_ts:
+                stored = self._store.get(Address(*lineage, record.parent_ts))
+            known = serializer.ciphertexts(stored.values) if stored else {}
+        record.values, used = serializer.encrypt_state(record.values, known)
+        cache.keep(("ciphertexts", self._scope, *lineage, record.thread_ts), used, size_of(used, 64))
+
+    def _load(self, record: Record) -> CheckpointTuple:
+        serializer = self._serializer
+        values = {channel: serializer.load_value(value) for channel, value in record.values.items()}
+        fields, metadata = serializer.load_fields(record.fields), serializer.load_fields(record.metadata)
+        if "versions_seen" not in fields:  # posted as bare values, so add what LangGraph needs to go on
+            fields = {
+                "v": 4,
+                "ts": "",
+                "channel_versions": dict.fromkeys(values, 1),
+                "versions_seen": {},
+                **fields,
+            }
+            metadata.setdefault("step", 0)
+        return CheckpointTuple(
+            _config(record, record.thread_ts),
+            cast(Checkpoint, {**fields, "id": record.thread_ts, "channel_values": values}),
+            cast(CheckpointMetadata, metadata),
+            _config(record, record.parent_ts) if record.parent_ts else None,
+            [(write.task_id, write.channel, serializer.load(write.item)) for write in record.writes],
+        )
+
+
+def _address(config: RunnableConfig) -> Address:
+    given = config.get("configurable", {})
+    if given.get("thread_id") is None:
+        raise Invalid("The config needs a thread_id: {'configurable': {'thread_id': …}}.")
+    return Address(
+        str(given["thread_id"]), given.get("checkpoint_ns") or "", _text(given.get("checkpoint_id") or None)
+    )
+
+
+def _config(record: Record, thread_ts: str) -> RunnableConfig:
+    place = {"thread_id": record.thread_id, "checkpoint_ns": record.checkpoint_ns, "checkpoint_id": thread_ts}
+    return {"configurable": place}
+
+
+def _text(value: Any) -> str | None:
+    return None if value is None else str(value)
+
+
+def _ids(ids: Sequence[str]) -> Sequence[str]:
+    if isinstance(ids, str):
+        raise TypeError("Pass a list of ids, not one id.")
+    return [str(each) for each in ids]

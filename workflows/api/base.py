@@ -1,0 +1,151 @@
+"""How every route authenticates, parses and refuses.
+
+They are set on the views, not in `REST_FRAMEWORK`, so that the routes behave the same in any project.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.http import Http404, HttpRequest, JsonResponse
+from django.views.decorators.csrf import csrf_exempt
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import exceptions, serializers, viewsets
+from rest_framework.authentication import SessionAuthentication
+from rest_framework.parsers import BaseParser
+from rest_framework.permissions import IsAuthenticated
+from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
+from rest_framework.views import exception_handler
+
+from workflows.conf import options
+from workflows.db.connections import OUTAGES, outage
+from workflows.errors import ThreadfoldError, Unavailable
+from workflows.limits import check_body_size, parse_json
+from workflows.middleware.outage import RETRY_AFTER
+from workflows.models import Workflow
+from workflows.tokens import BearerAuthentication
+
+
+def read_body(stream: Any) -> bytes:
+    body: bytes = stream.read(options.MAX_BODY_BYTES + 1) if stream else b""
+    check_body_size(len(body))
+    return body
+
+
+class JSONParser(BaseParser):
+    media_type = "application/json"
+
+    def parse(self, stream: Any, media_type: Any = None, parser_context: Any = None) -> Any:
+        return parse_json("body", read_body(stream))
+
+
+class AsciiJSONRenderer(JSONRenderer):
+    ensure_ascii = True  # a lone surrogate has an escape, but no UTF-8
+
+
+class Text(serializers.CharField):
+    """Text exactly as it was sent."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(trim_whitespace=False, **kwargs)
+
+
+@extend_schema_field(OpenApiTypes.ANY)
+class AnyJSON(serializers.Field):
+    """Any JSON value, NaN included, passed through untouched."""
+
+    def __init__(self, *, allow_null: bool = True, **kwargs: Any) -> None:
+        super().__init__(allow_null=allow_null, **kwargs)
+
+    def to_internal_value(self, data: Any) -> Any:
+        return data
+
+    def to_representation(self, value: Any) -> Any:
+        return value
+
+
+@extend_schema_field(OpenApiTypes.OBJECT)
+class JSONObject(AnyJSON):
+    def __init__(self, *, allow_null: bool = False, **kwargs: Any) -> None:
+        super().__init__(allow_null=allow_null, **kwargs)
+
+    def to_internal_value(self, data: Any) -> Any:
+        if not isinstance(data, dict):
+            raise serializers.ValidationError("This must be an object.")
+        return data
+
+
+class Routes(viewsets.GenericViewSet):
+    authentication_classes = [BearerAuthentication, SessionAuthentication]
+    permission_classes = [IsAuthenticated]
+    parser_classes = [JSONParser]
+    renderer_classes = [AsciiJSONRenderer]
+    filter_backends: Any = []
+    pagination_class: Any = None
+    metadata_class: Any = None  # the schema describes the routes, and OPTIONS does not
+
+    def get_exception_handler(self) -> Any:
+        return _refuse
+
+    def handle_exception(self, exc: Exception) -> Response:
+        # A route that streams another format still refuses in JSON.
+        self.request.accepted_renderer = AsciiJSONRenderer()
+        self.request.accepted_media_type = AsciiJSONRenderer.media_type
+        return super().handle_exception(exc)
+
+    def parameters(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
+        return validated(serializer, self.request.query_params.dict())
+
+
+class WorkflowRoutes(Routes):
+    """Routes under `workflows/{id}/`."""
+
+    workflow: Workflow
+
+    def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        self.workflow = Workflow.objects.owned(request.user, self.kwargs["id"])
+
+
+def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
+    checked = serializer(data=data)
+    checked.is_valid(raise_exception=True)
+    return dict(checked.validated_data)
+
+
+@csrf_exempt
+def no_such_route(request: HttpRequest) -> JsonResponse:
+    return JsonResponse(
+        {"detail": "No such route. Routes end with a slash.", "code": "not_found"}, status=404
+    )
+
+
+def _refuse(error: Exception, context: dict[str, Any]) -> Response | None:
+    if isinstance(error, OUTAGES):
+        error = outage()
+    if isinstance(error, Http404):
+        error = exceptions.NotFound()
+    if isinstance(error, ThreadfoldError):
+        body: dict[str, Any] = {"detail": str(error), "code": error.code}
+        if error.status == 400:
+            body["fields"] = {error.field or "body": [str(error)]}
+        return Response(body, error.status, headers=RETRY_AFTER if isinstance(error, Unavailable) else None)
+    response = exception_handler(error, context)
+    if response and isinstance(error, exceptions.ValidationError):
+        detail = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
+        fields = {name: list(sentences(problems)) for name, problems in detail.items()}
+        summary = " ".join(f"{name}: {problems[0]}" for name, problems in fields.items())
+        response.data = {"detail": summary, "code": "invalid", "fields": fields}
+    elif response and isinstance(error, exceptions.APIException):
+        response.data = {"detail": str(error.detail), "code": error.default_code}
+    return response
+
+
+def sentences(problems: Any, path: str = "") -> Iterator[str]:
+    """DRF's nested errors as flat sentences, each led by the place it is about."""
+    if isinstance(problems, str):
+        yield f"{path}: {problems}" if path else str(problems)
+        return
+    for key, inner in problems.items() if isinstance(problems, dict) else enumerate(problems):
+        yield from sentences(inner, path if isinstance(inner, str) else f"{path}[{key}]")

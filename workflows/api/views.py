@@ -1,0 +1,108 @@
+"""The routes for workflows."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import django_filters
+from django.core.exceptions import ValidationError
+from django.db.models import QuerySet
+from django_filters.rest_framework import DjangoFilterBackend
+from drf_spectacular.utils import extend_schema, extend_schema_view
+from rest_framework import mixins, serializers
+
+from workflows.api.base import Routes, Text
+from workflows.api.pagination import NewestFirst, PageParameters
+from workflows.conf import agent_names
+from workflows.errors import Conflict, Invalid
+from workflows.models import Workflow, new_thread_id
+
+
+class WorkflowSerializer(serializers.ModelSerializer):
+    thread_id = Text(required=False)
+
+    class Meta:
+        model = Workflow
+        fields = [
+            "id",
+            "thread_id",
+            "title",
+            "agent",
+            "status",
+            "notify",
+            "incremental",
+            "created_at",
+            "updated_at",
+        ]
+        read_only_fields = ["status"]
+
+    def validate_agent(self, agent: str) -> str:
+        if agent not in agent_names():
+            raise serializers.ValidationError(f"Unknown agent. Choose one of: {', '.join(agent_names())}.")
+        return agent
+
+    def create(self, validated_data: dict[str, Any]) -> Workflow:
+        thread_id = validated_data.pop("thread_id", None) or new_thread_id()
+        workflow, created = Workflow.objects.for_thread(
+            self.context["request"].user.pk, thread_id, **validated_data
+        )
+        if not created:
+            raise Conflict(f"Workflow {workflow.pk} already has this thread_id.")
+        return workflow
+
+    def update(self, instance: Workflow, validated_data: dict[str, Any]) -> Workflow:
+        if validated_data.pop("thread_id", instance.thread_id) != instance.thread_id:
+            raise Invalid("thread_id cannot be changed.", field="thread_id")
+        instance.set_fields(**validated_data)
+        return instance
+
+
+def _check_moment(moment: datetime) -> None:
+    """Python takes offsets and years that a database does not."""
+    if abs(moment.utcoffset() or timedelta()) > timedelta(hours=15) or not 1 < moment.year < 9999:
+        raise ValidationError("Its year or its time zone is out of range.")
+
+
+class WorkflowFilter(django_filters.FilterSet):
+    thread_id = django_filters.CharFilter(strip=False)
+    search = django_filters.CharFilter(method="filter_search", help_text="A part of the title or thread_id.")
+    created_after = django_filters.IsoDateTimeFilter("created_at", "gte", validators=[_check_moment])
+    created_before = django_filters.IsoDateTimeFilter("created_at", "lt", validators=[_check_moment])
+
+    class Meta:
+        model = Workflow
+        fields = ["status", "agent"]
+
+    def filter_search(self, queryset: QuerySet, name: str, text: str) -> QuerySet:
+        return queryset & Workflow.objects.matching(text)
+
+
+class _ByActivity(NewestFirst):
+    field = "updated_at"
+
+    def parse(self, text: str) -> datetime:
+        _check_moment(moment := datetime.fromisoformat(text))
+        return moment
+
+
+@extend_schema_view(list=extend_schema(parameters=[PageParameters]))
+class WorkflowViews(
+    mixins.ListModelMixin,
+    mixins.CreateModelMixin,
+    mixins.RetrieveModelMixin,
+    mixins.UpdateModelMixin,
+    mixins.DestroyModelMixin,
+    Routes,
+):
+    """Your workflows, most recently active first."""
+
+    queryset = Workflow.objects.none()
+    serializer_class = WorkflowSerializer
+    filter_backends = [DjangoFilterBackend]
+    filterset_class = WorkflowFilter
+    pagination_class = _ByActivity
+
+    def get_queryset(self) -> QuerySet:
+        return Workflow.objects.filter(owner=self.request.user.pk)
+
+    def get_object(self) -> Workflow:
+        return Workflow.objects.owned(self.request.user, self.kwargs["id"])
