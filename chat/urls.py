@@ -4,7 +4,7 @@ from django.urls import include, path
 
 from chat.api.graphql import GraphQLViews
 from chat.api.turns import EventViews, TurnViews
-from chat.pages import account, actions, conversation, exploring, listing
+from chat.pages import account, actions, conversation, exploring, listing, search
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
@@ -26,7 +26,7 @@ _workflow_pages = [
     path("settings/", actions.change_settings, name="settings"),
     path("delete/", actions.delete, name="delete"),
     path("tree/", exploring.tree, name="tree"),
-    path("search/", exploring.search, name="search"),
+    path("search/", search.search, name="search"),
     path("compare/", exploring.compare, name="compare"),
     path("download/", exploring.download, name="download"),
 ]

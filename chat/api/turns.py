@@ -7,41 +7,44 @@ from drf_spectacular.utils import extend_schema
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from chat.api import shapes
+from chat.api import turn_shapes
 from chat.api.reading import ReadingViews
 from chat.live import sse
 from chat.models import Run
 from chat.runs import lifecycle, turns
+from chat.runs.request import Turn
 from workflows.api.base import AsciiJSONRenderer, WorkflowRoutes, validated
 from workflows.db import connections
 
-_STARTED = {200: shapes.RunSerializer, 202: shapes.RunSerializer}
+_STARTED = {200: turn_shapes.RunSerializer, 202: turn_shapes.RunSerializer}
 
 
 class TurnViews(ReadingViews):
-    @extend_schema(request=shapes.TurnSerializer, parameters=[shapes.WaitParameters], responses=_STARTED)
+    @extend_schema(
+        request=turn_shapes.TurnSerializer, parameters=[turn_shapes.WaitParameters], responses=_STARTED
+    )
     def send(self, request: Request, id: int) -> Response:
         """Start a turn: send, edit or retry a message, regenerate a reply, or answer a question."""
-        wait = self.parameters(shapes.WaitParameters)["wait"]
+        wait = self.parameters(turn_shapes.WaitParameters)["wait"]
         return _started(
-            turns.start(self.workflow, turns.Turn(**validated(shapes.TurnSerializer, request.data))), wait
+            turns.start(self.workflow, Turn(**validated(turn_shapes.TurnSerializer, request.data))), wait
         )
 
-    @extend_schema(responses=shapes.RunSerializer)
+    @extend_schema(responses=turn_shapes.RunSerializer)
     def run(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
         """One run."""
         return Response(sse.run_as_json(lifecycle.get(self.workflow, run_id)))
 
-    @extend_schema(request=None, responses=shapes.RunSerializer)
+    @extend_schema(request=None, responses=turn_shapes.RunSerializer)
     def cancel(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
         """Stop a run. One that has ended stays as it is."""
         lifecycle.end(lifecycle.get(self.workflow, run_id), Run.Status.CANCELLED)
         return Response(sse.run_as_json(lifecycle.get(self.workflow, run_id)))
 
-    @extend_schema(request=None, parameters=[shapes.WaitParameters], responses=_STARTED)
+    @extend_schema(request=None, parameters=[turn_shapes.WaitParameters], responses=_STARTED)
     def retry(self, request: Request, id: int, run_id: uuid.UUID) -> Response:
         """Start a new run from where a failed or cancelled one stopped."""
-        wait = self.parameters(shapes.WaitParameters)["wait"]
+        wait = self.parameters(turn_shapes.WaitParameters)["wait"]
         return _started(turns.retry(self.workflow, lifecycle.get(self.workflow, run_id)), wait)
 
 
@@ -59,13 +62,15 @@ class _EventRenderer(AsciiJSONRenderer):
 class EventViews(WorkflowRoutes):
     renderer_classes = [_EventRenderer, AsciiJSONRenderer]
 
-    @extend_schema(parameters=[shapes.EventParameters], responses={(200, _EventRenderer.media_type): str})
+    @extend_schema(
+        parameters=[turn_shapes.EventParameters], responses={(200, _EventRenderer.media_type): str}
+    )
     def events(self, request: Request, id: int) -> StreamingHttpResponse:
         """Server-sent events: `token`, `message` and `status`. `Last-Event-ID` replays messages."""
         last = request.headers.get("Last-Event-ID") or request.query_params.get("last_event_id")
         if last:
             cursor = sse.parse_cursor(
-                validated(shapes.EventParameters, {"last_event_id": last})["last_event_id"]
+                validated(turn_shapes.EventParameters, {"last_event_id": last})["last_event_id"]
             )
         else:
             cursor = sse.current_cursor(self.workflow)

@@ -8,11 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from rest_framework.exceptions import ValidationError
 
-from chat.api.shapes import TurnSerializer
+from chat.api.turn_shapes import TurnSerializer
 from chat.models import Run
 from chat.pages.base import link, page, render
 from chat.pages.conversation import branch_page
 from chat.runs import lifecycle, turns
+from chat.runs.clarify import QuestionClosed
+from chat.runs.request import Turn
 from workflows.api.base import sentences, validated
 from workflows.errors import Invalid, ThreadfoldError
 from workflows.limits import check_name, storable
@@ -24,7 +26,7 @@ def send(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     head = _head(request)
     try:
         run = turns.start(workflow, _turn(request.POST, head))
-    except turns.QuestionClosed as error:
+    except QuestionClosed as error:
         messages.info(request, str(error))
         return redirect(link(workflow, head=head, follow=1))
     except ThreadfoldError as error:  # the page again, with the words that were typed
@@ -39,14 +41,14 @@ def _head(request: HttpRequest) -> str | None:
     return head or None
 
 
-def _turn(form: Any, head: str | None) -> turns.Turn:
+def _turn(form: Any, head: str | None) -> Turn:
     body = {"resume_checkpoint_ts": head, "replace_message_id": form.get("replace")}
     if "option" in form:
         body["clarification_answer"] = {"message_id": form.get("question"), "option_id": form["option"]}
     elif "content" in form:
         body["content"] = form["content"].replace("\r\n", "\n")  # a browser sends every line end as CRLF
     try:
-        return turns.Turn(**validated(TurnSerializer, body), first_answer="replace" not in form)
+        return Turn(**validated(TurnSerializer, body), first_answer="replace" not in form)
     except ValidationError as error:
         detail: Any = error.detail
         raise Invalid(

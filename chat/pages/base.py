@@ -58,3 +58,11 @@ def link(workflow: Workflow, name: str = "conversation", **query: Any) -> str:
     return reverse(
         name, args=[workflow.pk], query=given, fragment=f"m{given['at']}" if "at" in given else None
     )
+
+
+def panel(request: HttpRequest, name: str, **context: Any) -> HttpResponse:
+    """A part of the conversation's page, which is also a page of its own."""
+    part = f"{name}/panel.html"
+    return render(
+        request, part if request.headers.get("HX-Request") else "panel.html", {**context, "panel": part}
+    )

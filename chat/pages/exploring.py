@@ -1,24 +1,18 @@
-"""Looking across branches: the tree, search, comparison and downloads."""
-
-import re
-from typing import Any
+"""Looking across branches: the tree, comparison and downloads."""
 
 from django.http import HttpRequest, HttpResponse
 
 from chat.messages.message import preview
 from chat.models import Tip
-from chat.pages.base import link, page, render
+from chat.pages.base import link, page, panel, render
 from chat.pages.cards import cards
 from chat.pages.outline import Outline
 from chat.transcripts import exporter
 from chat.tree.conversation import Conversation
-from chat.tree.entries import Entry
-from workflows.db.batches import batches
 from workflows.errors import NotFound
 from workflows.limits import storable
 from workflows.models import Workflow
 
-_MOST_HITS = 100
 _MOST_COMPARED = 100
 
 
@@ -27,48 +21,7 @@ def tree(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     conversation = Conversation(workflow)
     tip = conversation.tip(request.GET.get("head"))
     outline = tip and Outline(conversation, tip, request.GET.getlist("open"))
-    return _panel(request, "tree", workflow=workflow, outline=outline, head=tip and tip.header.thread_ts)
-
-
-@page("GET")
-def search(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    conversation, wanted = Conversation(workflow), " ".join(request.GET.get("q", "").split())
-    hits: list[dict[str, Any]] = []
-    for batch in batches(conversation.everything() if wanted else (), 500):
-        for entry in conversation.fill_readable(batch):
-            if excerpt := _excerpt(entry, wanted):
-                href = link(workflow, head=conversation.fork_thread_ts(entry), at=entry.node.depth)
-                hits.append({"entry": entry, "excerpt": excerpt, "href": href})
-        if len(hits) > _MOST_HITS:
-            break
-    return _panel(
-        request, "search", workflow=workflow, q=wanted, hits=hits[:_MOST_HITS], more=len(hits) > _MOST_HITS
-    )
-
-
-def _excerpt(entry: Entry, wanted: str) -> tuple[str, str, str] | None:
-    """The words before the first match, the match, and the words after it."""
-    calls = (f"{call['name']} {call['args']}" for call in entry.message.tool_calls)
-    text = " ".join(
-        " ".join([entry.message.content, *calls, (entry.question or {}).get("question", "")]).split()
-    )
-    match = re.search(re.escape(wanted), text, re.IGNORECASE)
-    if match is None:
-        return None
-    start, end = match.span()
-    return (
-        "…" * (start > 40) + text[max(start - 40, 0) : start],
-        match[0],
-        text[end : end + 80] + "…" * (len(text) > end + 80),
-    )
-
-
-def _panel(request: HttpRequest, name: str, **context: Any) -> HttpResponse:
-    """A part of the conversation's page, which is also a page of its own."""
-    part = f"{name}/panel.html"
-    return render(
-        request, part if request.headers.get("HX-Request") else "panel.html", {**context, "panel": part}
-    )
+    return panel(request, "tree", workflow=workflow, outline=outline, head=tip and tip.header.thread_ts)
 
 
 @page("GET")

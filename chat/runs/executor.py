@@ -1,7 +1,6 @@
 """Running one turn of an agent."""
 
 import asyncio
-import json
 import logging
 import threading
 import time
@@ -15,29 +14,27 @@ from typing import Any
 from django.utils import timezone
 from langchain_core.messages import AIMessageChunk
 from langgraph.checkpoint.serde.types import INTERRUPT
-from langgraph.errors import GraphRecursionError
 from langgraph.pregel import Pregel
-from langgraph.types import Command
 
 from chat.agents.clarification import OFFERED_KEY
 from chat.agents.registry import graph_for
 from chat.live.hub import Token, hub
 from chat.live.status import Status, set_status
-from chat.messages.langchain import user_message
 from chat.models import Run
 from chat.runs import lifecycle
+from chat.runs.failures import reason
+from chat.runs.inputs import graph_input
 from chat.runs.saver import bind
 from workflows import logs
 from workflows.conf import options
 from workflows.db import connections
-from workflows.errors import NotFound, ThreadfoldError, Unavailable
+from workflows.errors import NotFound, Unavailable
 from workflows.flags import Flag, is_on
 from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
 _RELAY_SECONDS = 0.05
 _CANCEL_SECONDS = 0.25
-_LONGEST_ERROR = 600
 
 
 @cache
@@ -62,7 +59,7 @@ def execute(run_id: uuid.UUID | str) -> None:
             try:
                 paused = _supervise(run)
             except BaseException as failure:  # also `CancelledError`; then the run has ended already
-                status, error = Run.Status.FAILED, _reason(failure)
+                status, error = Run.Status.FAILED, reason(failure)
                 logger.warning("The run stopped with %s.", type(failure).__name__)
             connections.borrowing(lifecycle.end)(run, status, error, paused=paused)
 
@@ -131,42 +128,3 @@ async def _stream(graph: Pregel, run: Run, offered: bool, tokens: deque[Token]) 
             tokens.append(token := {**names, "content": str(chunk.text)})
             hub.deliver(run.workflow_id, token)
     return paused
-
-
-def graph_input(run: Run) -> Any:
-    given = json.loads(run.graph_input)
-    match given["kind"]:
-        case "start":  # the message is already in the opening checkpoint
-            return {}
-        case "resume":
-            return Command(resume=given["resume"])
-        case "breakpoint":
-            return Command(update={"messages": [user_message(given["content"], given["context"])]})
-    return None
-
-
-def _reason(failure: BaseException) -> str:
-    """Why a run failed, for the person who is waiting for it."""
-    if isinstance(failure, ThreadfoldError):
-        return str(failure)
-    if isinstance(failure, GraphRecursionError):
-        return "The agent took too many steps without finishing."
-    kind, status = type(failure).__name__, getattr(failure, "status_code", None)
-    if "Timeout" in kind:
-        return "The model's provider timed out."
-    if status in (401, 403):  # the provider's own words may quote the key
-        return f"The model's provider refused the server's API key (HTTP {status})."
-    if status == 429:
-        lead = "The model's provider reports a rate limit (HTTP 429)"
-    elif status:
-        lead = f"The model's provider answered HTTP {status}"
-    else:
-        lead = (
-            "The model's provider cannot be reached"
-            if "Connection" in kind
-            else f"The agent failed with {kind}"
-        )
-    body = getattr(failure, "body", None)
-    body = body.get("error", body) if isinstance(body, dict) else None
-    words = body.get("message") if isinstance(body, dict) else None
-    return f"{lead}: {words or failure}"[:_LONGEST_ERROR]

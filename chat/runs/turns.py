@@ -1,7 +1,6 @@
 """Starting a turn: where it continues, what it says, and whether it may."""
 
 import json
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -16,7 +15,9 @@ from chat.live.status import Status, set_status
 from chat.messages.langchain import user_message
 from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.runs import dispatch, lifecycle
+from chat.runs.clarify import answer_message
 from chat.runs.fork import Opening
+from chat.runs.request import Turn
 from chat.runs.saver import NotResumable, bind
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
@@ -30,24 +31,9 @@ class RunInProgress(Conflict):
     code = "run_in_progress"
 
 
-class QuestionClosed(Conflict):
-    code = "question_closed"
-
-
 class TooManyTurns(ThreadfoldError):
     code = "throttled"
     status = 429
-
-
-@dataclass
-class Turn:
-    content: str | None = None
-    additional_context: list[dict[str, Any]] | None = None
-    clarification_answer: dict[str, str] | None = None
-    resume_checkpoint_ts: str | None = None
-    replace_message_id: str | None = None
-    resume: Any = None  # an interrupt's answer, if it is not text
-    first_answer: bool = False  # refuse an answer if anything follows the question, on any branch
 
 
 def start(workflow: Workflow, turn: Turn) -> Run:
@@ -60,7 +46,7 @@ def start(workflow: Workflow, turn: Turn) -> Run:
         except NotFound as error:
             raise Invalid(str(error), field="resume_checkpoint_ts") from None
         replaced = _replaced(conversation, tip, turn)
-        answer = _answer(conversation, tip, turn, replaced) if turn.clarification_answer else None
+        answer = answer_message(conversation, tip, turn, replaced) if turn.clarification_answer else None
         run = _admit(conversation.workflow)
         graph = bind(graph, run)
         opening = Opening(conversation, graph, run.pk)
@@ -136,26 +122,6 @@ def _message(turn: Turn, replaced: Entry | None) -> HumanMessage | None:
         raise Invalid("Nothing is waiting to be resumed. Send content.", field="resume")
     parts = old.stored.get("content")
     return user_message(parts if isinstance(parts, list) else old.content, context, old.answer)
-
-
-def _answer(conversation: Conversation, tip: Tip | None, turn: Turn, replaced: Entry | None) -> HumanMessage:
-    given = turn.clarification_answer or {}
-    entry = conversation.find(tip, given["message_id"]) if tip else None
-    if entry is None and not conversation.has(given["message_id"]):
-        raise Invalid("This workflow has no such message.", field="clarification_answer")
-    if entry and not entry.question:
-        raise Invalid("That message is not a question.", field="clarification_answer")
-    closed = QuestionClosed("This question is no longer open on this branch.")
-    if not (tip and entry and entry.question):
-        raise closed
-    if (entry.next_user and entry.next_user.place) != (replaced and replaced.place):
-        raise closed
-    if turn.first_answer and conversation.goes_on(tip):
-        raise closed
-    for option in entry.question["options"]:
-        if option["id"] == given["option_id"]:
-            return user_message(option["label"], turn.additional_context or [], dict(given))
-    raise Invalid("The question has no such option.", field="clarification_answer")
 
 
 def _resumption(

@@ -1,9 +1,6 @@
-"""The message tree, which is derived from checkpoints and holds no text, and the runs of agents."""
-
-import uuid
+"""The message tree, which is derived from checkpoints and holds no text."""
 
 from django.db import models
-from django.utils import timezone
 
 from checkpoints.models import UNCHECKED_LINK, CheckpointHeader, CheckpointWrite
 from workflows.models import Workflow
@@ -77,53 +74,3 @@ class Tip(models.Model):
 
     class Meta:
         indexes = [models.Index(fields=["strand", "depth"], name="tip_address")]
-
-
-class Bookmark(models.Model):
-    """The branch last chosen on the page. It holds until the workflow gets a newer checkpoint."""
-
-    workflow = models.OneToOneField(Workflow, models.CASCADE, primary_key=True)
-    head_ts = models.TextField()
-    newest_ts = models.TextField()
-
-
-class Run(models.Model):
-    """One turn of an agent."""
-
-    class Status(models.TextChoices):
-        QUEUED = "queued"
-        RUNNING = "running"
-        SUCCEEDED = "succeeded"
-        FAILED = "failed"
-        CANCELLED = "cancelled"
-
-    id = models.UUIDField(primary_key=True, default=uuid.uuid4, editable=False)
-    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="runs", db_index=False)
-    status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
-    error = models.TextField(blank=True)
-    graph_input = models.TextField()  # JSON; see `chat.runs.executor.graph_input`
-    start_ts = models.TextField()
-    head_ts = models.TextField()  # the last top-level checkpoint that it wrote
-    paused = models.BooleanField(default=False)  # it ended at an interrupt or a breakpoint
-    created_at = models.DateTimeField(default=timezone.now, db_index=True)
-    heartbeat_at = models.DateTimeField(default=timezone.now)
-
-    class Meta:
-        indexes = [models.Index(fields=["workflow", "created_at"], name="run_workflow")]
-        constraints = [
-            models.UniqueConstraint(
-                fields=["workflow"],
-                condition=models.Q(status__in=["queued", "running"]),
-                name="one_active_run",
-            )
-        ]
-
-    def __str__(self) -> str:
-        return str(self.pk)
-
-    @property
-    def active(self) -> bool:
-        return self.status in ACTIVE_STATUSES
-
-
-ACTIVE_STATUSES = (Run.Status.QUEUED, Run.Status.RUNNING)

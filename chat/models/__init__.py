@@ -1,0 +1,7 @@
+"""The tables of `chat`."""
+
+from chat.models.bookmarks import Bookmark
+from chat.models.runs import ACTIVE_STATUSES, Run
+from chat.models.tree import MessageNode, MessageRevision, Strand, Tip
+
+__all__ = ["ACTIVE_STATUSES", "Bookmark", "MessageNode", "MessageRevision", "Run", "Strand", "Tip"]

@@ -1,0 +1,36 @@
+"""Answering a clarification question."""
+
+from langchain_core.messages import HumanMessage
+
+from chat.messages.langchain import user_message
+from chat.models import Tip
+from chat.runs.request import Turn
+from chat.tree.conversation import Conversation
+from chat.tree.entries import Entry
+from workflows.errors import Conflict, Invalid
+
+
+class QuestionClosed(Conflict):
+    code = "question_closed"
+
+
+def answer_message(
+    conversation: Conversation, tip: Tip | None, turn: Turn, replaced: Entry | None
+) -> HumanMessage:
+    given = turn.clarification_answer or {}
+    entry = conversation.find(tip, given["message_id"]) if tip else None
+    if entry is None and not conversation.has(given["message_id"]):
+        raise Invalid("This workflow has no such message.", field="clarification_answer")
+    if entry and not entry.question:
+        raise Invalid("That message is not a question.", field="clarification_answer")
+    closed = QuestionClosed("This question is no longer open on this branch.")
+    if not (tip and entry and entry.question):
+        raise closed
+    if (entry.next_user and entry.next_user.place) != (replaced and replaced.place):
+        raise closed
+    if turn.first_answer and conversation.goes_on(tip):
+        raise closed
+    for option in entry.question["options"]:
+        if option["id"] == given["option_id"]:
+            return user_message(option["label"], turn.additional_context or [], dict(given))
+    raise Invalid("The question has no such option.", field="clarification_answer")
