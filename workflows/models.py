@@ -100,6 +100,14 @@ class Workflow(models.Model):
             list(Workflow.objects.select_for_update().filter(pk=self.pk).values("pk"))
             return super().delete(*args, **kwargs)
 
+    def reload(self, *, lock: bool = False) -> None:
+        """Read the row again, with `lock` as `locked` does. `NotFound` if it is gone."""
+        rows = Workflow.objects.select_for_update(no_key=True) if lock else None
+        try:
+            self.refresh_from_db(from_queryset=rows)
+        except Workflow.DoesNotExist:
+            raise NotFound("The workflow has been deleted.") from None
+
     def set_fields(self, **fields: Any) -> None:
         """Store just these fields, so that what another writer set meanwhile stays."""
         Workflow.objects.filter(pk=self.pk).update(**fields)
@@ -107,4 +115,5 @@ class Workflow(models.Model):
             setattr(self, name, value)
 
     def void_caches(self) -> None:
+        """Call it in any transaction that removes or replaces rows. It also repeats the reads under way."""
         self.set_fields(generation=new_generation())

@@ -1,7 +1,7 @@
 """What every page does: ask for a login, find the workflow, and show a refusal."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.contrib.auth.decorators import login_required
@@ -14,6 +14,7 @@ from django.views.decorators.http import require_http_methods
 from workflows.errors import Invalid, ThreadfoldError, Unavailable
 from workflows.limits import check_name, storable
 from workflows.models import Workflow
+from workflows.moment import at_one_moment
 
 _View = Callable[..., HttpResponse]
 
@@ -28,6 +29,8 @@ def page(*methods: str) -> Callable[[_View], _View]:
                 check_name("The address", "".join(map(str, request.GET.values())), None)
                 if "id" in kwargs:
                     kwargs["workflow"] = Workflow.objects.owned(request.user, kwargs.pop("id"))
+                    if request.method != "POST":
+                        return at_one_moment(kwargs["workflow"], partial(view, request, **kwargs))
                 return view(request, **kwargs)
             except Unavailable:
                 raise

@@ -193,14 +193,9 @@ class Conversation:
             self.workflow.refresh_from_db(fields=["message_channel"])
         items = self.reader.items(self.workflow.message_channel, places)
         by_write = {each.write_id: headers[each.header_id] for each in pointers if each.write_id}
-        rows = self.workflow.writes.in_bulk(by_write)
-        written = {
-            pk: read_write(by_write[pk].decode(row.data, "a pending write")[0]) for pk, row in rows.items()
-        }
+        written = {pk: read_write(item) for pk, item in self.reader.written(by_write).items()}
         found = {}
         for each in pointers:
-            if each.write_id and each.write_id not in written:
-                raise headers[each.header_id].broken("a pending write that holds its messages is missing")
             message = (
                 written[each.write_id][each.position]
                 if each.write_id

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -121,6 +121,13 @@ class Reader:
                         write = Write(task_path, unpack_id(task_id), *each)
                         found[header.pk].setdefault((write.task_id, write.idx), (write, pk))
         return {header_id: dict(sorted(writes.values())) for header_id, writes in found.items()}
+
+    def written(self, readers: Mapping[int, CheckpointHeader]) -> dict[int, Item]:
+        """The items of pending writes, by row id. An error names the header that is given for its row."""
+        rows = self.workflow.writes.in_bulk(readers)
+        for pk in readers.keys() - rows.keys():
+            raise readers[pk].broken("a pending write that holds its messages is missing")
+        return {pk: readers[pk].decode(row.data, "a pending write")[0] for pk, row in rows.items()}
 
     def ancestors(self, header: CheckpointHeader) -> Iterator[CheckpointHeader]:
         """The parent, its parent and so on, fetched as they are needed."""

@@ -3,7 +3,8 @@
 They are set on the views, not in `REST_FRAMEWORK`, so that the routes behave the same in any project.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from django.http import Http404, HttpRequest, JsonResponse
@@ -24,6 +25,7 @@ from workflows.errors import ThreadfoldError, Unavailable
 from workflows.limits import check_body_size, parse_json
 from workflows.middleware.outage import RETRY_AFTER
 from workflows.models import Workflow
+from workflows.moment import at_one_moment
 from workflows.tokens import BearerAuthentication
 
 
@@ -102,10 +104,16 @@ class WorkflowRoutes(Routes):
     """Routes under `workflows/{id}/`."""
 
     workflow: Workflow
+    get: Callable[..., Any]  # DRF sets it to the route's action
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
         self.workflow = Workflow.objects.owned(request.user, self.kwargs["id"])
+        if request.method in ("GET", "HEAD") and hasattr(self, "get"):
+            self.get = self.head = partial(self._read, self.get)
+
+    def _read(self, view: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        return at_one_moment(self.workflow, partial(view, *args, **kwargs))
 
 
 def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:
