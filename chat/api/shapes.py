@@ -1,4 +1,4 @@
-"""What the routes that read messages take and give. The views build their answers as dicts; these describe them."""
+"""What the routes that read messages take and give. The views build dicts, and these describe them."""
 
 from typing import Any
 

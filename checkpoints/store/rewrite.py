@@ -1,7 +1,7 @@
 """Changes to stored history: copying a workflow, removing checkpoints, and converting between forms."""
 
 from collections.abc import Callable, Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import pack_id
@@ -21,21 +21,30 @@ from workflows.models import Workflow
 _BATCH = 100
 
 
-def copy(source: Workflow, thread_id: str) -> None:
-    """Copy every checkpoint to `thread_id`, which must be new, empty or an earlier copy."""
+def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
+    """Copy every checkpoint to `thread_id`, which must be new, empty or an earlier copy.
+
+    The copy belongs to `owner_id`, by default the source's owner.
+    """
     with connections.writing():
         source = Workflow.objects.locked(source.pk)
         target, _ = Workflow.objects.for_thread(
-            source.owner_id, thread_id, title=source.title, agent=source.agent, incremental=source.incremental
+            owner_id or source.owner_id,
+            thread_id,
+            title=source.title,
+            agent=source.agent,
+            incremental=source.incremental,
         )
         if target == source:
-            return
+            return target
         ids = ("checkpoint_ns", "thread_ts")
         if set(target.headers.values_list(*ids)) - set(source.headers.values_list(*ids)):
             raise Conflict(f"Thread {thread_id!r} already has checkpoints of its own.")
         reader = Reader(source, None)
         for step in reader.walk(reader.headers):
-            _write_again(reader, step, thread_id, step.header.parent_ts)
+            _write_again(reader, step, target, step.header.parent_ts)
+    target.reload()
+    return target
 
 
 def remove(workflow_ids: Iterable[int], doomed: Callable[[CheckpointHeader, bool], bool]) -> None:
@@ -73,7 +82,7 @@ def _keep_the_rest(reader: Reader, headers: list[CheckpointHeader], gone: set[in
                 f"Thread {workflow.thread_id!r} keeps {channels[0]!r} in a DeltaChannel, and checkpoint "
                 f"{header.thread_ts} needs the removed checkpoints to rebuild it. Nothing was removed."
             )
-        _write_again(reader, step, scratch.thread_id, parent_ts, with_writes=False)
+        _write_again(reader, step, scratch, parent_ts, with_writes=False)
     for rows in ("headers", "blobs", "legacy_checkpoints"):
         getattr(workflow, rows).all().delete()
         getattr(scratch, rows).update(workflow=workflow)
@@ -85,9 +94,9 @@ def _keep_the_rest(reader: Reader, headers: list[CheckpointHeader], gone: set[in
 
 
 def _write_again(
-    reader: Reader, step: Step, thread_id: str, parent_ts: str | None, *, with_writes: bool = True
+    reader: Reader, step: Step, target: Workflow, parent_ts: str | None, *, with_writes: bool = True
 ) -> None:
-    header, owner_id = step.header, reader.workflow.owner_id
+    header, owner_id, thread_id = step.header, target.owner_id, target.thread_id
     if with_writes and (writes := reader.writes([header])[header.pk]):
         write_pending(owner_id, Address(thread_id, header.checkpoint_ns, header.thread_ts), [*writes])
     content = Content(

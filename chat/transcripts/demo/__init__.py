@@ -1,4 +1,4 @@
-"""The conversations that a new installation starts with. `demo.json` is an ordinary transcript file."""
+"""The conversations that a new installation starts with. `conversations.json` is a transcript file."""
 
 import json
 from importlib.resources import files
@@ -16,7 +16,7 @@ from checkpoints.store.writer import write
 
 
 def create(owner: Any) -> None:
-    for demo in json.loads(files("chat.transcripts").joinpath("demo.json").read_text("utf-8")):
+    for demo in json.loads(files(__name__).joinpath("conversations.json").read_text("utf-8")):
         workflow, _ = import_transcript(owner.pk, parse(demo))
         reader = Reader(workflow, None)
         if "plan" in demo and (head := reader.head()):
