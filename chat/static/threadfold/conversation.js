@@ -58,6 +58,7 @@ function show(page, method) {
   addCopyButtons();
   if (!state().run && (head !== state().head || byId("tree").dataset.stale)) htmx.trigger("#tree", "changed");
   byId("tree").dataset.stale = state().run ?? "";
+  document.dispatchEvent(new Event("threadfold:redrawn"));
 }
 
 async function load(url, options) {
@@ -102,7 +103,8 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   if (sending) return; // a double click
   sending = true;
-  const body = new URLSearchParams(new FormData(event.target, event.submitter));
+  const fields = new FormData(event.target, event.submitter);
+  const body = event.target.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
   queue = queue
     .then(() => send(event.target, body))
     .catch(() => report("The server cannot be reached. Your text is still here."))
