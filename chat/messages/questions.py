@@ -8,7 +8,7 @@ FEWEST_OPTIONS, MOST_OPTIONS = 2, 6
 
 
 def normalise(arguments: Any) -> dict[str, Any]:
-    """`{question, options}` with an id for each option. `ValueError` says what the model must mend."""
+    """`{question, options, multiple?}`, each option with an id. `ValueError` says what the model must mend."""
     arguments = _unquoted(arguments)
     question = arguments.get("question") if isinstance(arguments, dict) else None
     if not isinstance(question, str) or not question.strip():
@@ -30,7 +30,8 @@ def normalise(arguments: Any) -> dict[str, Any]:
             while option["id"] in wanted:
                 option["id"] += "x"
         taken.add(option["id"])
-    return {"question": question.strip(), "options": options}
+    multiple = {"multiple": True} if _is_true(arguments.get("multiple")) else {}
+    return {"question": question.strip(), "options": options, **multiple}
 
 
 def parse(arguments: Any) -> dict[str, Any] | None:
@@ -49,8 +50,12 @@ def _option(given: Any) -> dict[str, Any]:
         "id": _scalar(given.get("id")),
         "label": label,
         "description": _scalar(given.get("description")) or None,
-        "recommended": str(given.get("recommended")).lower() == "true",
+        "recommended": _is_true(given.get("recommended")),
     }
+
+
+def _is_true(value: Any) -> bool:
+    return str(value).lower() == "true"
 
 
 def _scalar(value: Any) -> str:

@@ -1,0 +1,13 @@
+// Escape skips the open question, unless the key has something else to do: a skip cannot be taken back unseen.
+function hasOtherWork(event) {
+  const inAField = event.target.matches("textarea, select, input:not([type=checkbox])");
+  const inAnEmptyAnswerBox = event.target.matches("#composer textarea, .own-words textarea") && !event.target.value;
+  const somethingToClose = document.querySelector(".menu[open], .edit[open], dialog[open]");
+  const typedAnswer = document.querySelector(".question.open .own-words textarea")?.value;
+  return event.isComposing || event.repeat || somethingToClose || typedAnswer || (inAField && !inAnEmptyAnswerBox);
+}
+
+// While capturing, to see what is open before another listener closes it.
+addEventListener("keydown", (event) => {
+  if (event.key === "Escape" && !hasOtherWork(event)) document.querySelector(".question.open [name=skip]")?.click();
+}, { capture: true });
