@@ -1,6 +1,8 @@
 """The read-only GraphQL queries, as a thin layer over `Conversation`."""
 
 import re
+from functools import cache
+from types import GenericAlias
 from typing import Any
 
 import strawberry
@@ -13,9 +15,11 @@ from strawberry.extensions import MaxAliasesLimiter, MaxTokensLimiter, QueryDept
 from strawberry.scalars import JSON
 from strawberry.schema.config import StrawberryConfig
 
+from chat.api.shapes import BranchSerializer
 from chat.models import Tip
 from chat.tree.conversation import Conversation
-from workflows.api.base import JSONObject, Routes, Text, validated
+from chat.tree.fields import MessageSerializer
+from workflows.api.base import AnyJSON, JSONObject, Routes, Text, validated
 from workflows.api.pagination import MAX_PAGE_SIZE
 from workflows.errors import Invalid, NotFound, ThreadfoldError
 from workflows.flags import Flag
@@ -23,60 +27,32 @@ from workflows.limits import check_name
 from workflows.models import Workflow
 
 _GID = "gid://gitlab/Ai::DuoWorkflows::Workflow/"
+# Where GraphQL's name for a type is not that of its serializer.
+_TYPE_NAMES = {"Message": "DuoMessage", "Context": "AdditionalContext", "Choice": "Answer"}
+_SCALARS: dict[type, Any] = {
+    serializers.BooleanField: bool,
+    serializers.IntegerField: int,
+    AnyJSON: JSON,
+    JSONObject: JSON,
+}
 
 
-@strawberry.type
-class AdditionalContext:
-    id: str | None
-    category: str | None
-    content: str | None
-    metadata: JSON | None
+@cache
+def _object_type(serializer: type[serializers.Serializer]) -> Any:
+    """The GraphQL type with the same fields as a REST shape."""
+    name = serializer.__name__.removesuffix("Serializer")
+    fields = {key: _field_type(field) for key, field in serializer().fields.items()}
+    return strawberry.type(type(_TYPE_NAMES.get(name, name), (), {"__annotations__": fields}))
 
 
-@strawberry.type
-class ToolCall:
-    id: str | None
-    name: str
-    args: JSON | None
-
-
-@strawberry.type
-class Option:
-    id: str
-    label: str
-    description: str | None
-    recommended: bool
-
-
-@strawberry.type
-class Answer:
-    option_id: str
-    label: str
-
-
-@strawberry.type
-class Clarification:
-    question: str
-    options: list[Option]
-    state: str
-    answer: Answer | None
-
-
-@strawberry.type
-class DuoMessage:
-    key: str
-    message_id: str
-    message_type: str
-    message_sub_type: str | None
-    content: str
-    tool_calls: list[ToolCall]
-    tool_call_id: str | None
-    tool_info: JSON | None
-    additional_context: list[AdditionalContext]
-    thread_ts: str
-    parent_ts: str | None
-    alternative_count: int | None
-    clarification: Clarification | None
+def _field_type(field: Any) -> Any:
+    if isinstance(field, (serializers.ListSerializer, serializers.ListField)):
+        kind: Any = GenericAlias(list, _field_type(field.child))
+    elif isinstance(field, serializers.Serializer):
+        kind = _object_type(type(field))
+    else:
+        kind = _SCALARS.get(type(field), str)
+    return kind | None if field.allow_null else kind
 
 
 @strawberry.type
@@ -86,7 +62,7 @@ class Checkpoint:
     conversation: strawberry.Private[Conversation]
     tip: strawberry.Private[Tip]
 
-    @strawberry.field(graphql_type=list[DuoMessage])
+    @strawberry.field(graphql_type=_field_type(MessageSerializer(many=True)))
     def duo_messages(self, last: int | None = None) -> Any:
         return [
             entry.as_json()
@@ -122,20 +98,13 @@ class DuoWorkflows:
 
 
 @strawberry.type
-class Branch:
-    fork_thread_ts: str
-    messages: list[DuoMessage]
-    has_more: bool
-
-
-@strawberry.type
 class Query:
     @strawberry.field(graphql_type=DuoWorkflows)
     def duo_workflow_workflows(self, info: strawberry.Info, workflow_id: strawberry.ID | None = None) -> Any:
         owned = Workflow.objects.filter(owner=info.context).order_by("-updated_at")
         return {"nodes": owned.filter(pk=_number(workflow_id)) if workflow_id else owned[:20]}
 
-    @strawberry.field(graphql_type=list[Branch] | None)
+    @strawberry.field(graphql_type=_field_type(BranchSerializer(many=True)) | None)
     def duo_workflow_branches(
         self,
         info: strawberry.Info,

@@ -1,63 +1,11 @@
 """What the routes that read messages take and give. The views build dicts, and these describe them."""
 
-from typing import Any
-
 from rest_framework import serializers
 
+from chat.tree.fields import ContextSerializer as ContextSerializer
+from chat.tree.fields import MessageSerializer, optional_text
 from workflows.api.base import AnyJSON, JSONObject, Text
 from workflows.api.pagination import PageSize
-
-
-def _optional_text(**kwargs: Any) -> Text:
-    return Text(allow_null=True, allow_blank=True, **kwargs)
-
-
-class ContextSerializer(serializers.Serializer):
-    id = _optional_text(default=None)
-    category = _optional_text(default=None)
-    content = _optional_text(default=None)
-    metadata = AnyJSON(default=None)
-
-
-class OptionSerializer(serializers.Serializer):
-    id = Text()
-    label = Text()  # type: ignore[assignment]
-    description = _optional_text()
-    recommended = serializers.BooleanField()
-
-
-class ChoiceSerializer(serializers.Serializer):
-    option_id = Text()
-    label = Text()  # type: ignore[assignment]
-
-
-class ClarificationSerializer(serializers.Serializer):
-    question = Text()
-    options = OptionSerializer(many=True)
-    state = serializers.ChoiceField(["open", "answered", "ignored"])
-    answer = ChoiceSerializer(allow_null=True)
-
-
-class ToolCallSerializer(serializers.Serializer):
-    id = _optional_text()
-    name = Text(allow_blank=True)
-    args = AnyJSON()
-
-
-class MessageSerializer(serializers.Serializer):
-    key = Text(help_text="Its node in the tree.")
-    message_id = Text()
-    message_type = Text()
-    message_sub_type = _optional_text()
-    content = Text(allow_blank=True)
-    tool_calls = ToolCallSerializer(many=True)
-    tool_call_id = _optional_text()
-    tool_info = AnyJSON()
-    additional_context = ContextSerializer(many=True)
-    thread_ts = Text()
-    parent_ts = _optional_text()
-    alternative_count = serializers.IntegerField(allow_null=True)
-    clarification = ClarificationSerializer(allow_null=True)
 
 
 class InterruptSerializer(serializers.Serializer):
@@ -67,8 +15,8 @@ class InterruptSerializer(serializers.Serializer):
 
 class MessagePageSerializer(serializers.Serializer):
     results = MessageSerializer(many=True)
-    next = _optional_text()
-    head = _optional_text()
+    next = optional_text()
+    head = optional_text()
     interrupts = InterruptSerializer(many=True)
 
 
@@ -80,7 +28,7 @@ class BranchSerializer(serializers.Serializer):
 
 class NodeSerializer(serializers.Serializer):
     key = Text()
-    parent_key = _optional_text()
+    parent_key = optional_text()
     message_id = Text()
     message_type = Text()
     preview = Text(allow_blank=True)

@@ -2,11 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from chat.messages import questions
+from chat.messages import facts, questions
+from chat.messages.loose import object_of, objects_in, text_of
+from chat.messages.parts import Part, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
 
@@ -16,6 +20,12 @@ _TYPES = {
     **dict.fromkeys(["ai", "assistant", "AIMessageChunk"], "agent"),
     **dict.fromkeys(["tool", "function", "ToolMessageChunk"], "tool"),
     **dict.fromkeys(["system", "developer"], "system"),
+}
+# LangChain.js, and early versions of LangChain, say a message's type only by its class.
+_CLASSES = {
+    f"{name}Message{suffix}": name.lower()
+    for name in ("Human", "AI", "Tool", "Function", "System", "Remove")
+    for suffix in ("", "Chunk")
 }
 _MADE_ID = re.compile(r"tf-([0-7][0-9a-f]{15})")
 
@@ -33,7 +43,25 @@ class Message:
     failed: bool = False
     answer: dict[str, Any] | None = None
     name: str | None = None
-    stored: Any = field(default=None, repr=False)
+    parts: list[Part] = field(default_factory=list, repr=False)
+    stored: Any = field(default=None, repr=False)  # the JSON that it was read from
+
+    @property
+    def model(self) -> str | None:
+        return facts.model(self.fields)
+
+    @property
+    def usage(self) -> dict[str, int] | None:
+        return facts.usage(self.fields)
+
+    @property
+    def created_at(self) -> datetime | None:
+        return facts.created_at(self.fields)
+
+    @cached_property
+    def fields(self) -> dict[str, Any]:
+        """The stored fields, with those in `additional_kwargs` and `response_metadata`."""
+        return facts.fields_of(self.stored)
 
     @cached_property
     def digest(self) -> int:
@@ -89,40 +117,31 @@ def read(data: Any) -> Message | None:
     """`None` for what is not a message."""
     if is_unreadable(data):
         return Message("system", f"[A value that the server cannot read: {data[UNREADABLE]}]", stored=data)
-    if isinstance(data, str):
-        data = {"role": "user", "content": data}
-    elif isinstance(data, list) and len(data) == 2 and isinstance(data[0], str):
-        data = {"role": data[0], "content": data[1]}
-    if (
-        isinstance(data, dict) and data.get("lc") and isinstance(data.get("kwargs"), dict)
-    ):  # LangChain's `dumpd`
-        data = data["kwargs"]
-    elif isinstance(data, dict) and isinstance(data.get("data"), dict):  # and its `message_to_dict`
-        data = {"type": data.get("type"), **data["data"]}
-    if not isinstance(data, dict):
-        return None
-    kind = _text(data.get("message_type") or data.get("role") or data.get("type"))
+    data = _unwrapped(data)
+    kind = text_of(data.get("message_type") or data.get("role") or data.get("type"))
     if not kind or kind == "remove":
         return None
-    extra = {**_object(data.get("additional_kwargs")), **data}
+    kind = _TYPES.get(kind, kind)
+    extra = {**object_of(data.get("additional_kwargs")), **data}
+    parts = read_parts(data.get("content"), extra)
     message = Message(
-        type=_TYPES.get(kind, kind),
-        content=_content(data.get("content"), "" if _TYPES.get(kind) == "agent" else "\n"),
-        id=_text(data.get("message_id")) or _text(data.get("id")),
-        sub_type=_text(extra.get("message_sub_type")),
-        tool_calls=[
-            _tool_call(call)
-            for key in ("tool_calls", "invalid_tool_calls")
-            for call in _objects(data.get(key))
-        ],
-        context=[_context(each) for each in _objects(extra.get("additional_context"))],
-        tool_call_id=_text(data.get("tool_call_id")),
+        type=kind,
+        content=_joined(texts(parts), kind),
+        id=text_of(data.get("message_id")) or text_of(data.get("id")),
+        sub_type=text_of(extra.get("message_sub_type")),
+        tool_calls=_listed_calls(data) or _other_calls(parts, extra),
+        context=[_context(each) for each in objects_in(extra.get("additional_context"))],
+        tool_call_id=text_of(data.get("tool_call_id")),
         tool_info=extra.get("tool_info"),
         failed=data.get("status") in ("error", "failure"),
-        answer=_object(extra.get(ANSWER)) or None,
-        name=_text(data.get("name")),
+        answer=object_of(extra.get(ANSWER)) or None,
+        name=text_of(data.get("name")),
+        parts=parts,
         stored=data,
     )
+    for part in parts:
+        if part["type"] == "tool_call":
+            part.update(_tool_call(part))
     if extra.get("lc_source") == "summarization":
         message.type, message.sub_type = "system", SUMMARY
     elif message.answer:
@@ -130,28 +149,56 @@ def read(data: Any) -> Message | None:
     return message
 
 
-def _content(content: Any, between_parts: str) -> str:
-    if isinstance(content, list):
-        texts = (
-            part.get("text") or part.get("refusal") if isinstance(part, dict) else part for part in content
-        )
-        return between_parts.join(text for text in texts if isinstance(text, str))
-    return content if isinstance(content, str) else "" if content is None else json.dumps(content)
+def _unwrapped(data: Any) -> dict[str, Any]:
+    """A message's fields, from whichever shorthand or envelope holds them."""
+    if isinstance(data, str):
+        return {"role": "user", "content": data}
+    if isinstance(data, list) and len(data) == 2 and isinstance(data[0], str):
+        return {"role": data[0], "content": data[1]}
+    data = object_of(data)
+    if data.get("lc") and isinstance(data.get("kwargs"), dict):  # LangChain's `dumpd`
+        path = data.get("id")
+        class_name = str(path[-1]) if isinstance(path, list) and path else ""
+        return {"type": _CLASSES.get(class_name), **data["kwargs"]}
+    if isinstance(data.get("data"), dict) and data.keys().isdisjoint(("content", "role", "message_type")):
+        return {"type": data.get("type"), **data["data"]}  # LangChain's `message_to_dict`
+    return data
+
+
+def _joined(pieces: Iterable[str], kind: str) -> str:
+    """A model's reply is cut into blocks in mid-sentence, as at each citation. Other blocks are lines."""
+    return ("" if kind == "agent" else "\n").join(pieces)
+
+
+def _listed_calls(data: dict[str, Any]) -> list[dict[str, Any]]:
+    keys = ("tool_calls", "invalid_tool_calls")
+    return [_tool_call(call) for key in keys for call in objects_in(data.get(key))]
+
+
+def _other_calls(parts: list[Part], extra: dict[str, Any]) -> list[dict[str, Any]]:
+    """The calls of a message that lists none: its blocks, or OpenAI's older `function_call`."""
+    if isinstance(function := extra.get("function_call"), dict):
+        return [_tool_call({"function": function})]
+    # LangChain keeps a provider's blocks beside the list, so a list that was emptied means no calls.
+    if "tool_calls" in extra:
+        return []
+    return [_tool_call(part) for part in parts if part["type"] == "tool_call"]
 
 
 def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
-    function = _object(call.get("function"))
+    if custom := object_of(call.get("custom")):  # OpenAI's call with free text, as LangChain spells it
+        call = {"id": call.get("id"), "name": custom.get("name"), "args": {"__arg1": custom.get("input")}}
+    function = object_of(call.get("function"))
     arguments = function.get("arguments") if function else call.get("args")
     if isinstance(arguments, str):
         try:
             parsed = json.loads(arguments or "{}", parse_constant=str, parse_float=_finite)
         except (ValueError, RecursionError):
             parsed = None
-        arguments = (
-            parsed if isinstance(parsed, dict) else arguments
-        )  # what is no object stays as it was sent
-    name = _text((function or call).get("name"))
-    return {"id": _text(call.get("id")), "name": name or "", "args": {} if arguments is None else arguments}
+        if isinstance(parsed, dict):  # anything else stays as it was sent
+            arguments = parsed
+    name = text_of((function or call).get("name"))
+    return {"id": text_of(call.get("id")), "name": name or "", "args": {} if arguments is None else arguments}
 
 
 def _finite(number: str) -> float | str:
@@ -159,17 +206,5 @@ def _finite(number: str) -> float | str:
 
 
 def _context(given: dict[str, Any]) -> dict[str, Any]:
-    texts = {key: _text(given.get(key), empty="") for key in ("id", "category", "content")}
+    texts = {key: text_of(given.get(key), empty="") for key in ("id", "category", "content")}
     return {**texts, "metadata": given.get("metadata")}
-
-
-def _text(value: Any, empty: str | None = None) -> str | None:
-    return (str(value) or empty) if isinstance(value, (str, int)) else None
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def _objects(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []

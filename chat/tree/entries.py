@@ -1,13 +1,19 @@
 """A message as a branch shows it, and as the API sends it."""
 
+import re
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from chat.messages.message import ANSWER, QUESTION, Message, made_id, preview
+from chat.messages.parts import Part
 from chat.models import MessageNode, MessageRevision
+from chat.tree.fields import message_json
 from chat.tree.strands import Place, place_of
 
 NOT_A_MESSAGE = Message("system", "")
+_UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-[0-9a-f]{4}-[0-9a-f]{12}")
+_UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 
 
 @dataclass
@@ -65,23 +71,28 @@ class Entry:
             "answer": chosen and {"option_id": chosen["id"], "label": chosen["label"]},
         }
 
+    @property
+    def parts(self) -> list[Part]:
+        return self.message.parts
+
+    @property
+    def created_at(self) -> datetime | None:
+        """The message's own date, else its checkpoint's. `created_at: null` says that nobody knows."""
+        if (own := self.message.created_at) or "created_at" in self.message.fields:
+            return own
+        return _time_of(self.thread_ts)
+
+    @property
+    def created_at_iso(self) -> str | None:
+        time = self.created_at
+        return time.isoformat().replace("+00:00", "Z") if time else None
+
+    @property
+    def alternative_count(self) -> int | None:
+        return self.alternatives if self.alternatives or self.type == "user" else None
+
     def as_json(self) -> dict[str, Any]:
-        message = self.message
-        return {
-            "key": self.key,
-            "message_id": self.id,
-            "message_type": self.type,
-            "message_sub_type": self.sub_type,
-            "content": message.content,
-            "tool_calls": message.tool_calls,
-            "tool_call_id": message.tool_call_id,
-            "tool_info": message.tool_info,
-            "additional_context": message.context,
-            "thread_ts": self.thread_ts,
-            "parent_ts": self.parent_ts,
-            "alternative_count": self.alternatives if self.alternatives or self.type == "user" else None,
-            "clarification": self.clarification,
-        }
+        return message_json(self)
 
 
 @dataclass
@@ -93,3 +104,9 @@ class Alternative:
     def as_json(self) -> dict[str, Any]:
         messages = [entry.as_json() for entry in self.entries]
         return {"fork_thread_ts": self.fork_thread_ts, "messages": messages, "has_more": self.has_more}
+
+
+def _time_of(thread_ts: str) -> datetime | None:
+    """LangGraph's checkpoint ids are UUIDs of version 6, which begin with the time in tenths of a µs."""
+    match = _UUID6.fullmatch(thread_ts)
+    return _UUID_EPOCH + timedelta(microseconds=int("".join(match.groups()), 16) // 10) if match else None
