@@ -1,14 +1,23 @@
-"""Raw SQL, for what runs at every step of a graph. There, a round trip costs more than the work in it."""
+"""Raw SQL, for what runs at every step of a graph. There, the ORM's own work costs more than the query.
 
-from collections.abc import Iterator, Sequence
+Rows go in and come out by column name.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
 import psycopg
+from django.db.models import Model
 
+from workflows.db.batches import batches
 from workflows.db.connections import current
 
+M = TypeVar("M", bound=Model)
+Row = Mapping[str, Any]
+Parameters = Sequence[Any] | Row
 ROWS_PER_INSERT = 500
 _Statement = tuple[str, list[Any]]
 _held: ContextVar[list[_Statement] | None] = ContextVar("held_statements", default=None)
@@ -18,48 +27,106 @@ class _Cursor(psycopg.Cursor):
     """Django's own cursor puts the values in the text, so that PostgreSQL plans it afresh each time."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
-        # A walk is not prepared: a plan made while the table was small would scan it at every step.
+        # A recursive query is not prepared: a plan made while the table was small would go on scanning it.
         return super().execute(query, params, prepare=False if "RECURSIVE" in query else None, binary=True)
 
 
-def query(sql: str, params: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+def query(sql: str, params: Parameters = ()) -> list[tuple[Any, ...]]:
+    """The result as tuples, for a caller that names each column as it unpacks them."""
+    return _execute(sql, params)[1]
+
+
+def named(sql: str, params: Parameters = ()) -> list[dict[str, Any]]:
+    names, rows = _execute(sql, params)
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
+def _execute(sql: str, params: Parameters) -> tuple[list[str], list[tuple[Any, ...]]]:
     connection: Any = current()
     if connection.vendor != "postgresql":
         with connection.cursor() as cursor:
-            return list(cursor.execute(sql, params))
+            rows = list(cursor.execute(sql, params))
+            return [column[0] for column in cursor.description or ()], rows
     connection.ensure_connection()
     with connection.wrap_database_errors:
         cursor = _Cursor(connection.connection)
         wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
         wrap(cursor).execute(sql, params)
-        return cursor.fetchall() if cursor.pgresult and cursor.pgresult.nfields else []
+        result: Any = cursor.pgresult
+        names = [result.fname(n).decode() for n in range(result.nfields)]
+        return names, cursor.fetchall() if names else []
 
 
 def marks(values: Sequence[Any]) -> str:
     return ", ".join(["%s"] * len(values))
 
 
-def _inserts(
-    statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()
-) -> Iterator[_Statement]:
-    for start in range(0, len(rows), ROWS_PER_INSERT):
-        batch = rows[start : start + ROWS_PER_INSERT]
-        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
-        yield statement.format(rows=values), [*(value for row in batch for value in row), *after]
+@cache
+def columns(model: type[Model], alias: str) -> str:
+    """A select list of all the model's columns, for `instance`."""
+    return ", ".join(
+        # As text, which is what the field's converter expects.
+        f"CAST({alias}.{field.column} AS TEXT) AS {field.column}"
+        if field.get_internal_type() == "JSONField"
+        else f"{alias}.{field.column}"
+        for field in model._meta.concrete_fields
+    )
 
 
-def insert(statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    """Run an INSERT whose `{rows}` stands for its VALUES. `after` are the parameters that follow those."""
-    return [row for each in _inserts(statement, rows, after) for row in query(*each)]
+def instance(model: type[M], row: Row) -> M:
+    """A model from a row of `named`. A field that the row lacks is loaded on first use."""
+    connection = current()
+    values = {}
+    for name, column, converters in _converters(model):
+        if name in row:
+            values[name] = row[name]
+            for convert in converters:
+                values[name] = convert(values[name], column, connection)
+    return model.from_db(connection.alias, values, list(values.values()))
 
 
-def insert_later(statement: str, rows: Sequence[Sequence[Any]]) -> None:
-    """`insert`, but inside `batched` it waits for the next statement or the end of the block."""
+@cache
+def _converters(model: type[Model]) -> list[tuple[str, Any, list[Any]]]:
+    connection = current()
+    found = []
+    for field in model._meta.concrete_fields:
+        column = field.get_col(model._meta.db_table)
+        converters = connection.ops.get_db_converters(column) + column.get_db_converters(connection)
+        found.append((field.attname, column, converters))
+    return found
+
+
+def row_of(new: Model) -> dict[str, Any]:
+    """The row that saving a new model would insert. The database fills in the id and its own defaults."""
+    connection = current()
+    values = ((field, getattr(new, field.attname)) for field in new._meta.concrete_fields)
+    return {
+        field.attname: field.get_db_prep_save(value, connection)
+        for field, value in values
+        if not field.primary_key and not hasattr(value, "resolve_expression")
+    }
+
+
+def insert_rows(model: type[Model], rows: Sequence[Row], then: str = "") -> list[tuple[Any, ...]]:
+    """Insert rows that all have the same columns. `then` is an ON CONFLICT or a RETURNING clause."""
+    return [returned for sql, params in _inserts(model, rows) for returned in query(f"{sql} {then}", params)]
+
+
+def insert_rows_later(model: type[Model], rows: Sequence[Row]) -> None:
+    """`insert_rows`, but inside `batched` it waits for the next statement or the end of the block."""
     held = _held.get()
     if held is None or len(rows) > ROWS_PER_INSERT:
-        insert(statement, rows)
+        insert_rows(model, rows)
     else:
-        held += _inserts(statement, rows)
+        held += _inserts(model, rows)
+
+
+def _inserts(model: type[Model], rows: Sequence[Row]) -> Iterator[_Statement]:
+    for batch in batches(rows, ROWS_PER_INSERT):
+        names = list(batch[0])
+        values = ", ".join([f"({marks(names)})"] * len(batch))
+        sql = f"INSERT INTO {model._meta.db_table} ({', '.join(names)}) VALUES {values}"
+        yield sql, [row[name] for row in batch for name in names]
 
 
 @contextmanager
@@ -87,3 +154,23 @@ def batched() -> Iterator[None]:
         send()
     finally:
         _held.reset(token)
+
+
+def _positional(
+    statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()
+) -> Iterator[_Statement]:
+    for batch in batches(rows, ROWS_PER_INSERT):
+        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
+        yield statement.format(rows=values), [*(value for row in batch for value in row), *after]
+
+
+def insert(statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
+    return [row for each in _positional(statement, rows, after) for row in query(*each)]
+
+
+def insert_later(statement: str, rows: Sequence[Sequence[Any]]) -> None:
+    held = _held.get()
+    if held is None or len(rows) > ROWS_PER_INSERT:
+        insert(statement, rows)
+    else:
+        held += _positional(statement, rows)
