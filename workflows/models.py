@@ -7,6 +7,7 @@ from typing import Any
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from knox.settings import knox_settings
 
 from workflows import flags, limits, logs
 from workflows.db import connections
@@ -117,3 +118,30 @@ class Workflow(models.Model):
     def void_caches(self) -> None:
         """Call it in any transaction that removes or replaces rows. It also repeats the reads under way."""
         self.set_fields(generation=new_generation())
+
+
+class Share(models.Model):
+    """Lets a user or a group read one workflow or, without `workflow`, all of the owner's."""
+
+    owner = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, related_name="threadfold_shares")
+    workflow = models.ForeignKey(Workflow, models.CASCADE, null=True, related_name="shares")
+    user = models.ForeignKey(settings.AUTH_USER_MODEL, models.CASCADE, null=True, related_name="+")
+    group = models.ForeignKey("auth.Group", models.CASCADE, null=True, related_name="+")
+    created_at = models.DateTimeField(default=timezone.now, editable=False)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                condition=models.Q(user=None) ^ models.Q(group=None), name="share_with_user_or_group"
+            )
+        ]
+
+
+class TokenDetails(models.Model):
+    """What knox does not keep about a token."""
+
+    token = models.OneToOneField(
+        knox_settings.TOKEN_MODEL, models.CASCADE, primary_key=True, related_name="details"
+    )
+    name = models.CharField(max_length=100, blank=True)
+    last_used_at = models.DateTimeField(null=True)

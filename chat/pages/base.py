@@ -11,6 +11,7 @@ from django.urls import reverse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
+from workflows import access
 from workflows.errors import Invalid, ThreadfoldError, Unavailable
 from workflows.limits import check_name, storable
 from workflows.models import Workflow
@@ -19,8 +20,12 @@ from workflows.moment import at_one_moment
 _View = Callable[..., HttpResponse]
 
 
-def page(*methods: str) -> Callable[[_View], _View]:
-    """A view with an `id` in its route gets the user's workflow in its place."""
+def page(*methods: str, open_to_readers: bool = False) -> Callable[[_View], _View]:
+    """A view with an `id` in its route gets the workflow in its place.
+
+    A page that takes a POST is for the workflow's owner alone, unless it is `open_to_readers`.
+    """
+    find = access.to_read if open_to_readers or "POST" not in methods else access.to_change
 
     def decorate(view: _View) -> _View:
         @wraps(view)
@@ -28,7 +33,7 @@ def page(*methods: str) -> Callable[[_View], _View]:
             try:
                 check_name("The address", "".join(map(str, request.GET.values())), None)
                 if "id" in kwargs:
-                    kwargs["workflow"] = Workflow.objects.owned(request.user, kwargs.pop("id"))
+                    kwargs["workflow"] = find(request.user.pk, kwargs.pop("id"))
                     if request.method != "POST":
                         return at_one_moment(kwargs["workflow"], partial(view, request, **kwargs))
                 return view(request, **kwargs)
@@ -44,7 +49,10 @@ def page(*methods: str) -> Callable[[_View], _View]:
 
 
 def render(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
-    """Stored text can hold a lone surrogate, which has no UTF-8."""
+    """A template that is given a `workflow` also gets `can_change`."""
+    if "workflow" in context:
+        context = {**context, "can_change": access.can_change(request.user.pk, context["workflow"])}
+    # Stored text can hold a lone surrogate, which has no UTF-8.
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)
 
 

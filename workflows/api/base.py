@@ -14,19 +14,19 @@ from drf_spectacular.utils import extend_schema_field
 from rest_framework import exceptions, serializers, viewsets
 from rest_framework.authentication import SessionAuthentication
 from rest_framework.parsers import BaseParser
-from rest_framework.permissions import IsAuthenticated
+from rest_framework.permissions import SAFE_METHODS, IsAuthenticated
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from workflows import access, refusals
+from workflows.api.authentication import BearerAuthentication
 from workflows.conf import options
 from workflows.db.connections import OUTAGES, outage
-from workflows.errors import ThreadfoldError, Unavailable
+from workflows.errors import NotFound, ThreadfoldError
 from workflows.limits import check_body_size, parse_json
-from workflows.middleware.outage import RETRY_AFTER
 from workflows.models import Workflow
 from workflows.moment import at_one_moment
-from workflows.tokens import BearerAuthentication
 
 
 def read_body(stream: Any) -> bytes:
@@ -101,14 +101,17 @@ class Routes(viewsets.GenericViewSet):
 
 
 class WorkflowRoutes(Routes):
-    """Routes under `workflows/{id}/`."""
+    """Routes under `workflows/{id}/`. Whoever it is shared with may GET, and only its owner may do more."""
 
+    open_to_readers: tuple[str, ...] = ()  # other actions that leave the workflow as it is
     workflow: Workflow
     get: Callable[..., Any]  # DRF sets it to the route's action
 
     def initial(self, request: Any, *args: Any, **kwargs: Any) -> None:
         super().initial(request, *args, **kwargs)
-        self.workflow = Workflow.objects.owned(request.user, self.kwargs["id"])
+        only_reads = request.method in SAFE_METHODS or self.action in self.open_to_readers
+        find = access.to_read if only_reads else access.to_change
+        self.workflow = find(request.user.pk, self.kwargs["id"])
         if request.method in ("GET", "HEAD") and hasattr(self, "get"):
             self.get = self.head = partial(self._read, self.get)
 
@@ -124,9 +127,7 @@ def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, 
 
 @csrf_exempt
 def no_such_route(request: HttpRequest) -> JsonResponse:
-    return JsonResponse(
-        {"detail": "No such route. Routes end with a slash.", "code": "not_found"}, status=404
-    )
+    return JsonResponse(refusals.error_body(NotFound("No such route. Routes end with a slash.")), status=404)
 
 
 def _refuse(error: Exception, context: dict[str, Any]) -> Response | None:
@@ -135,18 +136,15 @@ def _refuse(error: Exception, context: dict[str, Any]) -> Response | None:
     if isinstance(error, Http404):
         error = exceptions.NotFound()
     if isinstance(error, ThreadfoldError):
-        body: dict[str, Any] = {"detail": str(error), "code": error.code}
-        if error.status == 400:
-            body["fields"] = {error.field or "body": [str(error)]}
-        return Response(body, error.status, headers=RETRY_AFTER if isinstance(error, Unavailable) else None)
+        return Response(refusals.error_body(error), error.status, headers=refusals.error_headers(error))
     response = exception_handler(error, context)
     if response and isinstance(error, exceptions.ValidationError):
         detail = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
         fields = {name: list(sentences(problems)) for name, problems in detail.items()}
         summary = " ".join(f"{name}: {problems[0]}" for name, problems in fields.items())
-        response.data = {"detail": summary, "code": "invalid", "fields": fields}
+        response.data = refusals.body(summary, "invalid", fields)
     elif response and isinstance(error, exceptions.APIException):
-        response.data = {"detail": str(error.detail), "code": error.default_code}
+        response.data = refusals.body(str(error.detail), error.default_code)
     return response
 
 

@@ -27,7 +27,7 @@ class Schema(AutoSchema):
 
 
 class BearerScheme(OpenApiAuthenticationExtension):
-    target_class = "workflows.tokens.BearerAuthentication"
+    target_class = "workflows.api.authentication.BearerAuthentication"
     name = "token"
     priority = 1
 

@@ -10,6 +10,7 @@ from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 
+from workflows import access
 from workflows.api.base import Routes, Text
 from workflows.api.pagination import NewestFirst, PageParameters
 from workflows.conf import agent_names
@@ -102,7 +103,8 @@ class WorkflowViews(
     pagination_class = _ByActivity
 
     def get_queryset(self) -> QuerySet:
-        return Workflow.objects.filter(owner=self.request.user.pk)
+        return access.owned_by(self.request.user.pk)
 
     def get_object(self) -> Workflow:
-        return Workflow.objects.owned(self.request.user, self.kwargs["id"])
+        find = access.to_read if self.action == "retrieve" else access.to_change
+        return find(self.request.user.pk, self.kwargs["id"])

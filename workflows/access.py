@@ -1,0 +1,62 @@
+"""The one policy: who may read a workflow, and who may change it.
+
+Its owner may do both. Those it is shared with may read all of it. To anyone else it does not exist.
+"""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from workflows import logs, users
+from workflows.errors import NotFound, ThreadfoldError
+from workflows.models import Share, Workflow
+
+
+class ReadOnly(ThreadfoldError):
+    status = 403
+    code = "read_only"
+
+
+def owned_by(user_id: Any) -> QuerySet[Workflow]:
+    return Workflow.objects.filter(owner=user_id)
+
+
+def shared_with(user_id: Any) -> QuerySet[Workflow]:
+    """Other people's workflows that the user may read."""
+    reader = users.active().filter(pk=user_id)
+    shares = Share.objects.filter(user__in=reader)
+    if users.has_field("groups"):
+        shares |= Share.objects.filter(group__in=reader.values("groups"))
+    one_by_one = Q(pk__in=shares.filter(workflow__isnull=False).values("workflow"))
+    all_of_an_owner = Q(owner__in=shares.filter(workflow=None).values("owner"))
+    return Workflow.objects.filter(one_by_one | all_of_an_owner).exclude(owner=user_id)
+
+
+def readable_by(user_id: Any) -> QuerySet[Workflow]:
+    return owned_by(user_id) | shared_with(user_id)
+
+
+def can_read(user_id: Any, workflow_id: int) -> bool:
+    """One query. Whatever stays open, such as a stream of events, asks again while it does."""
+    return readable_by(user_id).filter(pk=workflow_id).exists()
+
+
+def can_change(user_id: Any, workflow: Workflow) -> bool:
+    return bool(workflow.owner_id == user_id)
+
+
+def to_read(user_id: Any, workflow_id: int) -> Workflow:
+    """The workflow, or `NotFound` if the user may not read it."""
+    workflow = Workflow.objects.filter(pk=workflow_id).first()
+    if workflow is None or not (can_change(user_id, workflow) or can_read(user_id, workflow_id)):
+        raise NotFound("No such workflow.")
+    logs.note_workflow(workflow.pk)
+    return workflow
+
+
+def to_change(user_id: Any, workflow_id: int) -> Workflow:
+    """As `to_read`, and `ReadOnly` if the user may only read it."""
+    workflow = to_read(user_id, workflow_id)
+    if not can_change(user_id, workflow):
+        raise ReadOnly("This conversation is shared with you to read. Only its owner can change it.")
+    return workflow

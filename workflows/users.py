@@ -1,0 +1,15 @@
+"""The project's user model, which may lack fields that Django's own has."""
+
+from typing import Any
+
+from django.contrib.auth import get_user_model
+from django.db.models import QuerySet
+
+
+def has_field(name: str) -> bool:
+    return any(field.name == name for field in get_user_model()._meta.get_fields())
+
+
+def active() -> QuerySet[Any]:
+    everyone = get_user_model()._default_manager
+    return everyone.filter(is_active=True) if has_field("is_active") else everyone.all()
