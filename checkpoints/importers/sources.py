@@ -11,10 +11,12 @@ import psycopg
 
 from checkpoints.encoding.json import from_json, json_item
 from checkpoints.errors import Invalid
+from checkpoints.importers import json_rows
 from threadfold.records import Record, Write
 from threadfold.values import Value, item_of, repack, split_unpacked, unpack
 
 SOURCE_ERRORS = (sqlite3.Error, psycopg.Error)
+_ONE = "FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
 
 class Source(ABC):
@@ -30,6 +32,10 @@ class Source(ABC):
 
     def _query(self, sql: str, *params: Any) -> list[Any]:
         return list(self._connection.execute(sql.replace("?", self._mark), params))
+
+    def store_items(self) -> int:
+        """How many items a LangGraph store keeps in the same database."""
+        return self._query("SELECT count(*) FROM store")[0][0] if "prefix" in self._columns("store") else 0
 
     def threads(self) -> list[tuple[str, int]]:
         """Each thread's id and its number of checkpoints, oldest thread first."""
@@ -49,9 +55,9 @@ class Source(ABC):
     def writes(self, thread_id: str) -> Iterator[tuple[str, str, list[Write]]]:
         """A thread's pending writes, by namespace and checkpoint, also where the checkpoint never came."""
         table = self._writes_table
-        columns = [
-            column[0] for column in self._connection.execute(f"SELECT * FROM {table} LIMIT 0").description
-        ]
+        columns = self._columns(table)
+        if not columns:  # the oldest savers kept no writes
+            return
         task_path = "task_path" if "task_path" in columns else "''"  # older savers have none
         places = f"SELECT DISTINCT checkpoint_ns, checkpoint_id FROM {table} WHERE thread_id = ?"
         for checkpoint_ns, thread_ts in self._query(places, thread_id):
@@ -67,14 +73,15 @@ class Source(ABC):
             )
 
     @abstractmethod
+    def _columns(self, table: str) -> set[str]:
+        """Empty if there is no such table."""
+
+    @abstractmethod
     def _checkpoint(self, *address: str) -> tuple[dict[str, bytes], dict[str, Any], dict[str, Value]]:
         """A checkpoint's fields, metadata and values."""
 
     @abstractmethod
     def size(self) -> int: ...
-
-
-_ONE = "FROM checkpoints WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?"
 
 
 _POSTGRES_BLOBS = f"""
@@ -86,31 +93,54 @@ FROM (SELECT * {_ONE}) c, jsonb_each_text(c.checkpoint -> 'channel_versions') v,
 ) b WHERE b.type <> 'empty'
 """
 
+# Until August 2024 the tables had other column names, no namespaces and no `type`. A temporary view
+# hides the table of the same name, and is no write to the file. A pickle begins with the byte 80.
+_OLDEST_CHECKPOINTS = """
+CREATE TEMP VIEW checkpoints AS
+SELECT thread_id, '' AS checkpoint_ns, thread_ts AS checkpoint_id, parent_ts AS parent_checkpoint_id,
+    iif(substr(checkpoint, 1, 1) = x'80', 'pickle', 'json') AS type, checkpoint, {metadata} AS metadata
+FROM main.checkpoints
+"""
+_OLDEST_WRITES = """
+CREATE TEMP VIEW writes AS
+SELECT thread_id, '' AS checkpoint_ns, thread_ts AS checkpoint_id, task_id, idx, channel, 'json' AS type,
+    value
+FROM main.writes
+"""
+
 
 class _Sqlite(Source):
-    _mark, _writes_table, _write_column = "?", "writes", "value"
+    _mark, _writes_table, _write_column = "?", "writes", "CAST(value AS BLOB)"
 
     def __init__(self, path: Path) -> None:
         if not path.is_file():
             raise Invalid(f"There is no file {path}.")
         self._connection = sqlite3.connect(f"{path.resolve().as_uri()}?mode=ro", uri=True)
+        if "thread_ts" in (columns := self._columns("checkpoints")):
+            metadata = "metadata" if "metadata" in columns else "NULL"
+            self._connection.execute(_OLDEST_CHECKPOINTS.format(metadata=metadata))
+        if "thread_ts" in self._columns("writes"):
+            self._connection.execute(_OLDEST_WRITES)
         self._connection.execute("BEGIN")  # one snapshot, even while an agent goes on writing
+
+    def _columns(self, table: str) -> set[str]:
+        return {name for (name,) in self._query("SELECT name FROM pragma_table_info(?)", table)}
 
     def _checkpoint(self, *address: str) -> tuple[dict[str, bytes], dict[str, Any], dict[str, Value]]:
         [(kind, data, metadata)] = self._query(f"SELECT type, checkpoint, metadata {_ONE}", *address)
-        if kind != "msgpack":
+        if kind == "msgpack":
+            checkpoint, as_value, as_item = unpack(data), split_unpacked, repack
+        elif kind == "json":
+            checkpoint, as_value, as_item = json.loads(data), json_rows.value, json_rows.item
+        else:
             raise Invalid(
                 f"Checkpoint {address[2]} is stored whole as {kind!r}, which only its serialiser can open."
             )
-        checkpoint = unpack(data)
-        values = {
-            channel: split_unpacked(value) for channel, value in checkpoint.pop("channel_values").items()
-        }
-        return (
-            {name: repack(value) for name, value in checkpoint.items()},
-            json.loads(metadata or "{}"),
-            values,
-        )
+        if not isinstance(checkpoint, dict) or not isinstance(checkpoint.get("channel_values"), dict):
+            raise Invalid(f"Checkpoint {address[2]} has no channel_values.")
+        values = {channel: as_value(value) for channel, value in checkpoint.pop("channel_values").items()}
+        fields = {name: as_item(value) for name, value in checkpoint.items()}
+        return fields, json.loads(metadata or "{}"), values
 
     def size(self) -> int:
         return int(
@@ -125,6 +155,16 @@ class _Postgres(Source):
         self._connection = psycopg.connect(url, connect_timeout=10)
         self._connection.read_only = True
         self._connection.isolation_level = psycopg.IsolationLevel.REPEATABLE_READ
+        if "thread_ts" in self._columns("checkpoints"):
+            self.close()
+            raise Invalid(
+                "The source has a thread_ts column, so it is from a PostgreSQL saver older than "
+                "langgraph-checkpoint-postgres. Those pickled each checkpoint, and only they can open it."
+            )
+
+    def _columns(self, table: str) -> set[str]:
+        sql = "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass(?)"
+        return {name for (name,) in self._query(sql, table)}
 
     def _checkpoint(self, *address: str) -> tuple[dict[str, bytes], dict[str, Any], dict[str, Value]]:
         [(checkpoint, metadata)] = self._query(f"SELECT checkpoint, metadata {_ONE}", *address)
@@ -134,9 +174,12 @@ class _Postgres(Source):
         }
         blobs = self._query(_POSTGRES_BLOBS, *address)
         for channel, kind, data in blobs:
-            values[channel] = (
-                split_unpacked(unpack(data)) if kind == "msgpack" else item_of(kind, data or b"")
-            )
+            if kind == "msgpack":
+                values[channel] = split_unpacked(unpack(data))
+            elif kind == "json":
+                values[channel] = json_rows.value(json.loads(data))
+            else:
+                values[channel] = item_of(kind, data or b"")
         return {name: json_item(value) for name, value in checkpoint.items()}, metadata, values
 
     def size(self) -> int:

@@ -1,3 +1,4 @@
+from collections import defaultdict
 from contextlib import closing
 from typing import Any
 
@@ -31,16 +32,25 @@ class Command(ThreadfoldCommand):
     def _import(self, source: Source, owner_id: Any) -> None:
         threads, size_before = source.threads(), database_size()
         added = failed = 0
+        remarks: dict[str, list[str]] = defaultdict(list)  # the threads that each is about
         with tqdm(total=sum(count for _, count in threads), unit=" checkpoints", disable=None) as progress:
             for thread_id, _ in threads:
                 try:
-                    added += import_thread(source, thread_id, owner_id, progress.update)
-                except (ThreadfoldError, ValueError) as error:  # `ValueError`: bytes that are not msgpack
+                    copied = import_thread(source, thread_id, owner_id, progress.update)
+                except (ThreadfoldError, ValueError) as error:  # `ValueError`: neither msgpack nor JSON
                     failed += 1
                     self.stderr.write(f"Thread {thread_id!r}: {error}")
+                else:
+                    added += copied.added
+                    if copied.remark:
+                        remarks[copied.remark].append(thread_id)
         self.stdout.write(
             f"Copied {added} checkpoints. {len(threads) - failed} threads are equal to the source."
         )
+        for remark, thread_ids in remarks.items():
+            self.stdout.write(f"{remark}\n  {len(thread_ids)} threads: {', '.join(map(repr, thread_ids))}")
+        if count := source.store_items():
+            self.stdout.write(f"Left out: {count} items of a LangGraph store, in the source's table `store`.")
         growth = database_size() - size_before
         self.stdout.write(
             f"Size before: {source.size() / 1e6:,.2f} MB. Size after: {growth / 1e6:,.2f} MB added here."
