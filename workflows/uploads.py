@@ -8,12 +8,20 @@ from urllib.parse import parse_qs, urlencode
 
 from django.core import signing
 
+from workflows.conf import options
+from workflows.errors import TooLarge
+
 _SALT = "threadfold.upload"
 _VALID_SECONDS = 7 * 24 * 3600
 
 
 def with_ticket(path: str) -> str:
     return f"{path}?{urlencode({'ticket': signing.dumps(path, salt=_SALT)})}"
+
+
+def check_upload_size(size: int) -> None:
+    if size > options.MAX_UPLOAD_BYTES:
+        raise TooLarge(f"The upload is larger than the limit of {options.MAX_UPLOAD_BYTES:,} bytes.")
 
 
 def has_ticket(path: str, query: bytes) -> bool:
