@@ -4,8 +4,9 @@ from typing import Any
 
 from rest_framework import serializers
 
-from chat.api.shapes import ContextSerializer
+from chat.api.question_shapes import AnswerSerializer
 from chat.models import Run
+from chat.tree.fields import ContextSerializer
 from checkpoints.encoding.json import json_item
 from threadfold.values import NONE
 from workflows.api.base import AnyJSON, Text
@@ -26,11 +27,6 @@ class WaitParameters(serializers.Serializer):
 
 class EventParameters(serializers.Serializer):
     last_event_id = serializers.RegexField(r"^[0-9]{1,18}(\.[0-9]{1,9})?$", required=False)
-
-
-class AnswerSerializer(serializers.Serializer):
-    message_id = Text()
-    option_id = Text()
 
 
 class TurnSerializer(serializers.Serializer):

@@ -26,6 +26,11 @@ class Run(models.Model):
     start_ts = models.TextField()
     head_ts = models.TextField()  # the last top-level checkpoint that it wrote
     paused = models.BooleanField(default=False)  # it ended at an interrupt or a breakpoint
+    # In a subgraph, it is named with the nodes around it.
+    failed_node = models.TextField(blank=True, default="", db_default="")
+    # The reply that it is writing, or was writing when it ended, which no checkpoint holds yet.
+    draft = models.TextField(blank=True, default="", db_default="")
+    draft_id = models.TextField(blank=True, default="", db_default="")  # that message's id
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     heartbeat_at = models.DateTimeField(default=timezone.now)
 

@@ -12,6 +12,7 @@ from chat.api.turn_shapes import TurnSerializer
 from chat.models import Run
 from chat.pages.base import link, page, render
 from chat.pages.conversation import branch_page
+from chat.pages.questions import posted_answer
 from chat.runs import lifecycle, turns
 from chat.runs.clarify import QuestionClosed
 from chat.runs.request import Turn
@@ -42,9 +43,9 @@ def _head(request: HttpRequest) -> str | None:
 
 
 def _turn(form: Any, head: str | None) -> Turn:
-    body = {"resume_checkpoint_ts": head, "replace_message_id": form.get("replace")}
-    if "option" in form:
-        body["clarification_answer"] = {"message_id": form.get("question"), "option_id": form["option"]}
+    body: dict[str, Any] = {"resume_checkpoint_ts": head, "replace_message_id": form.get("replace")}
+    if "question" in form:
+        body["clarification_answer"] = posted_answer(form)
     elif "content" in form:
         body["content"] = form["content"].replace("\r\n", "\n")  # a browser sends every line end as CRLF
     try:

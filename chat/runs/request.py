@@ -8,7 +8,7 @@ from typing import Any
 class Turn:
     content: str | None = None
     additional_context: list[dict[str, Any]] | None = None
-    clarification_answer: dict[str, str] | None = None
+    clarification_answer: dict[str, Any] | None = None
     resume_checkpoint_ts: str | None = None
     replace_message_id: str | None = None
     resume: Any = None  # an interrupt's answer, if it is not text
