@@ -1,5 +1,7 @@
 """The one settings module. The environment decides everything; see docs/configuration.md."""
 
+import os
+import socket
 import warnings
 from datetime import timedelta
 from pathlib import Path
@@ -34,7 +36,20 @@ if _url.scheme == "https":
     SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
-    SECURE_REDIRECT_EXEMPT = [r"^healthz$"]
+    SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
+
+if _env.str("THREADFOLD_METRICS_TOKEN", ""):
+    # Each process counts in a file named by its id, which is unique only on one host.
+    _counts = os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", str(_home / "metrics" / socket.gethostname()))
+    Path(_counts).mkdir(parents=True, exist_ok=True)
+
+# Credentials are never allowed, so another origin's page needs a token and cannot use a login's cookie.
+_origins = [origin.strip().rstrip("/").lower() for origin in _env.list("THREADFOLD_CORS_ORIGINS", default=[])]
+CORS_ALLOWED_ORIGINS = [origin for origin in _origins if origin not in ("", "*")]
+CORS_ALLOW_ALL_ORIGINS = "*" in _origins
+CORS_URLS_REGEX = r"^/api/"
+CORS_ALLOW_HEADERS = ["authorization", "cache-control", "content-type", "idempotency-key", "last-event-id"]
+CORS_EXPOSE_HEADERS = ["Content-Disposition", "Retry-After", "X-Request-ID"]
 
 _database: dict[str, Any] = (
     _env.db()
@@ -44,6 +59,7 @@ _database: dict[str, Any] = (
 _postgres = "postgresql" in _database["ENGINE"]
 if _postgres:
     _pool = {"min_size": 1, "max_size": _env.int("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
+    _pool["reconnect_timeout"] = 10  # or its pauses between tries grow as long as the outage has been
     _prepare = 2 if _env.bool("THREADFOLD_PREPARED_STATEMENTS", True) else None
     _database["OPTIONS"] = {"pool": _pool, "prepare_threshold": _prepare, **_database.get("OPTIONS", {})}
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
@@ -70,6 +86,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.staticfiles",
     "axes",
+    "corsheaders",
     "django_filters",
     "django_htmx",
     "drf_spectacular",
@@ -83,6 +100,7 @@ MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "workflows.logs.log_requests",
+    *(["corsheaders.middleware.CorsMiddleware"] if _origins else []),
     "workflows.middleware.content_policy.content_security_policy",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",

@@ -16,7 +16,12 @@ class Options:
     RUNNER: str = "threads"
     LISTEN_URL: str = ""
     RUN_LEASE_SECONDS: float = 15
+    RUN_RESTARTS: int = 3
+    STOP_SECONDS: float = 25
     TURNS_PER_MINUTE: int = 300
+
+    METRICS_TOKEN: str = ""
+    QUOTA_BYTES: int = 0
 
     MAX_BODY_BYTES: int = 32 * 2**20
     MAX_CHECKPOINT_BYTES: int = 128 * 2**20

@@ -10,6 +10,8 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from workflows import metrics
+
 logger = logging.getLogger("threadfold")
 _context: ContextVar[dict[str, object] | None] = ContextVar("log_context", default=None)
 
@@ -34,15 +36,27 @@ class Formatter(logging.Formatter):
         return "".join(traceback.format_tb(stack)) + getattr(kind, "__qualname__", "")
 
 
+def start_request() -> Callable[[str, str, str, int], str]:
+    """Call it as a request arrives. What it gives logs and counts the answer, and gives the request's id."""
+    request_id, started = secrets.token_hex(6), time.monotonic()
+    start_context(request=request_id)
+
+    def finish(method: str, path: str, route: str, status: int) -> str:
+        """`path` is without its query, which can hold a search. `route` is the pattern that it matched."""
+        seconds = time.monotonic() - started
+        logger.info("%s %r %d %.0f ms", method, path, status, seconds * 1000)
+        metrics.count_request(method, route, status, seconds)
+        return request_id
+
+    return finish
+
+
 def log_requests(respond: Callable[[HttpRequest], HttpResponse]) -> Callable[[HttpRequest], HttpResponse]:
     def middleware(request: HttpRequest) -> HttpResponse:
-        request_id, started = secrets.token_hex(6), time.monotonic()
-        start_context(request=request_id)
+        finish = start_request()
         response = respond(request)
-        response["X-Request-ID"] = request_id
-        # The path without its query, which can hold a search.
-        elapsed = (time.monotonic() - started) * 1000
-        logger.info("%s %r %d %.0f ms", request.method, request.path, response.status_code, elapsed)
+        route = request.resolver_match.route if request.resolver_match else ""
+        response["X-Request-ID"] = finish(request.method or "", request.path, route, response.status_code)
         return response
 
     return middleware

@@ -2,13 +2,14 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, InterfaceError, OperationalError, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, InterfaceError, OperationalError, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from workflows.db import failures
 from workflows.errors import Unavailable
 
 P = ParamSpec("P")
@@ -36,15 +37,11 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def borrower(*args: P.args, **kwargs: P.kwargs) -> R:
         # After a restart of the database the first try finds a dead connection, and the second a new one.
-        for last_try in (current().in_atomic_block, True):
-            try:
-                with _borrowed():
-                    return function(*args, **kwargs)
-            except OUTAGES as error:
-                unavailable = outage()
-                if last_try:
-                    raise unavailable from error
-        raise AssertionError
+        if not current().in_atomic_block:
+            with suppress(Unavailable), explaining(), _borrowed():
+                return function(*args, **kwargs)
+        with explaining(), _borrowed():
+            return function(*args, **kwargs)
 
     return borrower
 
@@ -76,12 +73,29 @@ def release() -> None:
         current().close()
 
 
-def outage() -> Unavailable:
-    """Drop the connections that a database restart has broken, and describe the failure."""
-    release()
-    if pool := getattr(current(), "pool", None):
-        pool.check()
-    return Unavailable("The database is unavailable. Try again in a moment.")
+def explained(error: Exception) -> Exception:
+    """A failure of the database as an error that names its cause. Any other error is given back."""
+    explanation = failures.explain(error, current())
+    if isinstance(explanation, Unavailable):  # drop the connections that a restart has broken
+        release()
+        if pool := getattr(current(), "pool", None):
+            pool.check()
+    return explanation or error
+
+
+@contextmanager
+def explaining() -> Iterator[None]:
+    """Raise a failure of the database as it is `explained`."""
+    try:
+        yield
+    except Error as error:
+        if (explanation := explained(error)) is error:
+            raise
+        raise explanation from error
+
+
+def outage() -> Exception:
+    return explained(InterfaceError())
 
 
 @contextmanager

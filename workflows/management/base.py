@@ -9,7 +9,7 @@ from django.db.migrations.executor import MigrationExecutor
 from tqdm import tqdm
 
 from workflows.db import connections
-from workflows.errors import ThreadfoldError
+from workflows.errors import ThreadfoldError, Unavailable
 from workflows.models import Workflow
 
 _APPS = ("workflows", "checkpoints", "chat")
@@ -20,12 +20,13 @@ class ThreadfoldCommand(BaseCommand):
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
-            self._prepare_database()
-            return super().execute(*args, **options)
+            with connections.explaining():
+                self._prepare_database()
+                return super().execute(*args, **options)
+        except Unavailable as error:  # the driver's words name the host, which an operator may see
+            raise CommandError(f"The database cannot be used: {error.__cause__ or error}") from error
         except ThreadfoldError as error:
             raise CommandError(str(error)) from error
-        except connections.OUTAGES as error:
-            raise CommandError(f"The database cannot be used: {error}") from error
 
     def _prepare_database(self) -> None:
         with connections.one_process_at_a_time():

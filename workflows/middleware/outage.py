@@ -1,11 +1,12 @@
-"""Turns a lost database into an answer that says to try again."""
+"""Turns a failure of the database into an answer that names it."""
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
-from workflows.db.connections import OUTAGES, outage
-from workflows.db.statements import query
+from workflows.db import connections
+from workflows.db.failures import DatabaseFault, check_space
 from workflows.errors import Unavailable
+from workflows.models import Workflow
 
 RETRY_AFTER = {"Retry-After": "1"}
 
@@ -14,16 +15,16 @@ class OutageMiddleware(MiddlewareMixin):
     async_capable = False  # as the last middleware, it keeps all those before it in one thread
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if not isinstance(exception, (*OUTAGES, Unavailable)):
+        error = connections.explained(exception)
+        if not isinstance(error, (Unavailable, DatabaseFault)):
             return None
-        error = outage()
+        headers = RETRY_AFTER if isinstance(error, Unavailable) else {}
         if request.get_preferred_type(["application/json", "text/html"]) == "text/html":
-            return HttpResponse(str(error), "text/plain", error.status, headers=RETRY_AFTER)
-        return JsonResponse(
-            {"detail": str(error), "code": error.code}, status=error.status, headers=RETRY_AFTER
-        )
+            return HttpResponse(str(error), "text/plain", error.status, headers=headers)
+        return JsonResponse({"detail": str(error), "code": error.code}, status=error.status, headers=headers)
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    query("SELECT 1")
+    Workflow.objects.exists()
+    check_space(connections.current())
     return JsonResponse({"status": "ok"})

@@ -1,0 +1,89 @@
+"""What a failure of the database means: try again, free some space, or repair it."""
+
+import shutil
+import sqlite3
+import time
+from pathlib import Path
+
+import psycopg
+from django.db import DataError, Error, IntegrityError, InterfaceError, OperationalError
+from django.db.backends.base.base import BaseDatabaseWrapper
+
+from workflows.errors import ThreadfoldError, Unavailable
+
+_LEAST_FREE_BYTES = 2**20
+_SECONDS_REMEMBERED = 30
+_MIGRATE = " If it lacks migrations, run `threadfold migrate`."
+_last_full = -float("inf")
+
+
+class DatabaseFault(ThreadfoldError):
+    """The database answers but cannot do the work, and will not until an operator has seen to it."""
+
+
+class DiskFull(DatabaseFault):
+    status = 507
+
+    def __init__(self) -> None:
+        super().__init__("The database's disk is full. Nothing can be stored until space is freed.")
+
+
+def explain(error: Exception, connection: BaseDatabaseWrapper) -> ThreadfoldError | None:
+    """`None` for an error that is not the database's, or that is about one statement's values."""
+    global _last_full
+    if not isinstance(error, Error) or isinstance(error, (IntegrityError, DataError)):
+        return None
+    cause = error.__cause__
+    explanation: ThreadfoldError | None = None
+    if isinstance(cause, sqlite3.Error) and hasattr(cause, "sqlite_errorname"):
+        explanation = _of_sqlite(cause, connection)
+    elif isinstance(cause, psycopg.Error) and cause.sqlstate:
+        explanation = _of_postgres(cause.sqlstate, cause.diag.message_primary)
+    elif isinstance(error, (OperationalError, InterfaceError)):  # no server answered
+        explanation = _unavailable()
+    if isinstance(explanation, DiskFull):
+        _last_full = time.monotonic()
+    return explanation
+
+
+def check_space(connection: BaseDatabaseWrapper) -> None:
+    """Raise `DiskFull` if a write has just failed for it, or if SQLite's disk shows it."""
+    if time.monotonic() < _last_full + _SECONDS_REMEMBERED or _sqlite_disk_is_full(connection):
+        raise DiskFull
+
+
+def _of_sqlite(cause: sqlite3.Error, connection: BaseDatabaseWrapper) -> ThreadfoldError:
+    name = cause.sqlite_errorname
+    if name.startswith(("SQLITE_BUSY", "SQLITE_LOCKED")):
+        return _unavailable()
+    # A file beside the database that cannot be made or grown is reported as one of the latter two.
+    if name == "SQLITE_FULL" or (
+        name.startswith(("SQLITE_IOERR", "SQLITE_CANTOPEN")) and _sqlite_disk_is_full(connection)
+    ):
+        return DiskFull()
+    advice = _MIGRATE if str(cause).startswith("no such") or "has no column" in str(cause) else ""
+    return DatabaseFault(f"The database reports: {cause}.{advice}")
+
+
+def _of_postgres(sqlstate: str, message: str | None) -> ThreadfoldError:
+    """The codes are those of the appendix "PostgreSQL Error Codes" in its manual."""
+    if sqlstate == psycopg.errors.DiskFull.sqlstate:
+        return DiskFull()
+    # A lost connection, a deadlock, a lack of resources, a lock that is taken, a shutdown.
+    if sqlstate.startswith(("08", "40", "53", "55P03", "57")):
+        return _unavailable()
+    missing = (psycopg.errors.UndefinedTable.sqlstate, psycopg.errors.UndefinedColumn.sqlstate)
+    return DatabaseFault(f"The database reports: {message}.{_MIGRATE if sqlstate in missing else ''}")
+
+
+def _unavailable() -> Unavailable:
+    return Unavailable("The database is unavailable. Try again in a moment.")
+
+
+def _sqlite_disk_is_full(connection: BaseDatabaseWrapper) -> bool:
+    folder = Path(connection.settings_dict["NAME"]).parent
+    return (
+        connection.vendor == "sqlite"
+        and folder.is_dir()
+        and shutil.disk_usage(folder).free < _LEAST_FREE_BYTES
+    )
