@@ -24,6 +24,8 @@ class Options:
     QUOTA_BYTES: int = 0
 
     MAX_BODY_BYTES: int = 32 * 2**20
+    MAX_UPLOAD_BYTES: int = 2**30
+    MAX_INFLATED_BYTES: int = 4 * 2**30
     MAX_CHECKPOINT_BYTES: int = 128 * 2**20
     MAX_NESTING: int = 100
     MAX_CHANNELS: int = 1000

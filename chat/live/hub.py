@@ -18,12 +18,11 @@ import psycopg
 
 from workflows.conf import options
 from workflows.db import connections, statements
-from workflows.db.batches import batches
 from workflows.errors import Unavailable
 from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
-Token = dict[str, str]
+Token = dict[str, Any]
 _CHANNEL = "threadfold_tokens"
 _POLL_SECONDS = 0.25
 _MOST_QUEUED = 10_000
@@ -70,13 +69,11 @@ class Hub:
 
     def relay(self, workflow_id: int, tokens: list[Token]) -> None:
         """Send tokens, already delivered here, to the other processes."""
-        joined: dict[tuple[tuple[str, str], ...], str] = {}
         for token in tokens if connections.is_postgres() else ():
-            names = tuple({**token, "content": ""}.items())
-            joined[names] = joined.get(names, "") + token["content"]
-        for names, text in joined.items():
-            for part in batches(text, _CHARACTERS_PER_NOTIFY):
-                payload = json.dumps([self._origin, workflow_id, {**dict(names), "content": "".join(part)}])
+            for start in range(0, len(token["content"]), _CHARACTERS_PER_NOTIFY):
+                part = {**token, "content": token["content"][start : start + _CHARACTERS_PER_NOTIFY]}
+                part["offset"] = token.get("offset", 0) + start
+                payload = json.dumps([self._origin, workflow_id, part])
                 statements.query("SELECT pg_notify(%s, %s)", [_CHANNEL, payload])
 
     def _watch(self) -> None:

@@ -7,8 +7,7 @@ from workflows.db import connections
 from workflows.db.failures import DatabaseFault, check_space
 from workflows.errors import Unavailable
 from workflows.models import Workflow
-
-RETRY_AFTER = {"Retry-After": "1"}
+from workflows.refusals import error_body, error_headers
 
 
 class OutageMiddleware(MiddlewareMixin):
@@ -18,10 +17,10 @@ class OutageMiddleware(MiddlewareMixin):
         error = connections.explained(exception)
         if not isinstance(error, (Unavailable, DatabaseFault)):
             return None
-        headers = RETRY_AFTER if isinstance(error, Unavailable) else {}
+        headers = error_headers(error)
         if request.get_preferred_type(["application/json", "text/html"]) == "text/html":
             return HttpResponse(str(error), "text/plain", error.status, headers=headers)
-        return JsonResponse({"detail": str(error), "code": error.code}, status=error.status, headers=headers)
+        return JsonResponse(error_body(error), status=error.status, headers=headers)
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
