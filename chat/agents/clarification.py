@@ -1,26 +1,30 @@
 """A LangChain middleware that lets an agent ask the user a question with options. Imports no Django."""
 
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse, hook_config
-from langchain_core.messages import AIMessage, AnyMessage, HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, AnyMessage, ToolMessage
 from langchain_core.tools import StructuredTool
 from langgraph.config import get_config
 
+from chat.agents.calls import MOST_FAILURES, caller_of, rounds_of_results
 from chat.agents.prompts import with_prompt
 from chat.messages import questions
+from chat.messages.loose import object_of
+from chat.messages.message import ANSWER
 
 # Threadfold's runner sets this config key to the owner's flag. The underscores keep it out of metadata.
 OFFERED_KEY = "__threadfold_clarification"
-_MOST_FAILURES = 3
 _PROMPT = (
     f"When a request is ambiguous and the answer would change what you do, call `{questions.TOOL_NAME}` "
-    "with one question and 2 to 6 distinct options, and mark at most one as recommended. Your turn then "
-    "ends, and the user's next message is the answer. Ask one question at a time. Add no option for "
-    "'other': the user can always type something else."
+    "with one question and 2 to 6 distinct options, and mark at most one as recommended. Set `multiple` if "
+    "the user may choose several. Your turn then ends. Ask one question at a time. Add no option for "
+    "'other' or 'skip': the user can always answer in their own words, skip the question, or give a new "
+    "instruction instead."
 )
+OWN_WORDS = "My answer to your question, in my own words: "
 _GAVE_UP = "I need to know more, but could not form my question. Could you tell me more about what you want?"
 # A JSON schema, not a model class, so that malformed arguments reach us and can be repaired.
 _SCHEMA = {
@@ -28,6 +32,7 @@ _SCHEMA = {
     "required": ["question", "options"],
     "properties": {
         "question": {"type": "string"},
+        "multiple": {"type": "boolean"},
         "options": {
             "type": "array",
             "minItems": questions.FEWEST_OPTIONS,
@@ -77,14 +82,18 @@ class ClarificationMiddleware(AgentMiddleware):
     @hook_config(can_jump_to=["end"])
     def before_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         """Runs after every tool of the last call has its result, so ending here leaves no call dangling."""
-        rounds = _rounds_of_questions(state["messages"])
+        rounds = [
+            [result for result in results if result.name == questions.TOOL_NAME]
+            for results in rounds_of_results(state["messages"])
+        ]
         if rounds and any(result.status == "success" for result in rounds[-1]):
             return {"jump_to": "end"}
-        if rounds and rounds[-1] and sum(map(bool, rounds)) >= _MOST_FAILURES:
+        if rounds and rounds[-1] and sum(map(bool, rounds)) >= MOST_FAILURES:
             return {"jump_to": "end", "messages": [AIMessage(_GAVE_UP)]}
         return None
 
     def _offer(self, request: ModelRequest) -> ModelRequest:
+        request = request.override(messages=[_as_an_answer(each) for each in request.messages])
         if _is_offered():
             return with_prompt(request, _PROMPT)
         return request.override(tools=[tool for tool in request.tools if tool not in self.tools])
@@ -94,17 +103,11 @@ def _is_offered() -> bool:
     return bool(get_config().get("configurable", {}).get(OFFERED_KEY, True))
 
 
-def _rounds_of_questions(messages: Sequence[AnyMessage]) -> list[list[ToolMessage]]:
-    """For each time that the model spoke in this turn, the results of its calls of our tool."""
-    rounds: list[list[ToolMessage]] = [[]]
-    for message in reversed(messages):
-        if isinstance(message, HumanMessage):
-            break
-        if isinstance(message, AIMessage):
-            rounds.append([])
-        elif isinstance(message, ToolMessage) and message.name == questions.TOOL_NAME:
-            rounds[-1].append(message)
-    return rounds[-2::-1]
+def _as_an_answer(message: AnyMessage) -> AnyMessage:
+    """Lets the model tell an answer in the user's own words from a new instruction."""
+    if object_of(message.additional_kwargs.get(ANSWER)).get("text"):
+        return message.model_copy(update={"content": OWN_WORDS + message.text})
+    return message
 
 
 def _refusal(request: Any) -> ToolMessage | None:
@@ -115,7 +118,7 @@ def _refusal(request: Any) -> ToolMessage | None:
         if not _is_offered():
             raise ValueError("This tool is not available. Ask in plain text.")
         questions.normalise(call["args"])
-        caller = next(each for each in reversed(request.state["messages"]) if isinstance(each, AIMessage))
+        caller = caller_of(request)
         asked = (
             each
             for each in caller.tool_calls

@@ -1,22 +1,29 @@
-"""The history as a provider will accept it. Providers refuse a tool call without its result."""
+"""The history as a provider will accept it. One message that it refuses would fail every later turn."""
 
-import json
 import re
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
-from langchain_core.messages import (
-    AIMessage,
-    BaseMessage,
-    ChatMessage,
-    HumanMessage,
-    SystemMessage,
-    ToolMessage,
-)
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-CONTEXT_HEADING = "\n\nContext attached to this message, as JSON:\n"
-_NO_RESULT = "This call has no result: the turn was stopped before it finished."
+from chat.agents import content
+from chat.messages.loose import objects_in
+from chat.messages.message import ANSWER
+
+GO_ON = "[Go on from here.]"
+_NO_RESULT = "This call has no result: it was not run, or was stopped before it finished."
+_LONGEST_NAME, _LONGEST_CALL_ID = 64, 40
+_MOST_MEDIA_BYTES = 24 * 2**20  # Anthropic takes 32 MB in a request
+_MOST_MEDIA = 100
+
+
+@dataclass
+class _Call:
+    stored: Any
+    sent: dict[str, Any]
+    result: ToolMessage | None = None
 
 
 def missing_results(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
@@ -34,25 +41,39 @@ def missing_results(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     return []
 
 
-def provider_ready(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """Each call has a result directly after it and an id of its own, which imported histories can lack."""
+def provider_ready(messages: Sequence[BaseMessage], provider: str) -> list[BaseMessage]:
+    """Valid names and ids, no empty message, each result directly after its call, and the user last."""
     ready: list[BaseMessage] = []
-    ids: set[str] = set()
-    waiting: list[tuple[Any, dict[str, Any]]] = []  # the stored id, and the call as it is sent
+    for message, calls in _paired(messages):
+        if isinstance(message, AIMessage):
+            reply = _reply(message, calls, provider)
+            if reply.content or calls:
+                ready += [reply, *(_result(call, provider) for call in calls)]
+        elif isinstance(message, SystemMessage) and all(each.type == "system" for each in ready):
+            if text := content.sendable(message, provider):
+                ready.append(SystemMessage(text))
+        else:
+            ready.append(_from_user(message, provider))
+    if not ready or ready[-1].type in ("ai", "system"):
+        ready.append(HumanMessage(GO_ON))
+    _leave_out_old_media(ready)
+    return ready
+
+
+def _paired(messages: Sequence[BaseMessage]) -> list[tuple[BaseMessage, list[_Call]]]:
+    """Each message with its calls. A result goes into the latest call that awaits it, however far back."""
+    paired: list[tuple[BaseMessage, list[_Call]]] = []
+    waiting: dict[str, list[_Call]] = {}
+    taken_ids: set[str] = set()
     for message in messages:
-        answered = (
-            each for each in waiting if isinstance(message, ToolMessage) and each[0] == message.tool_call_id
-        )
-        if pair := next(answered, None):
-            waiting.remove(pair)
-            ready.append(message.model_copy(update={"tool_call_id": pair[1]["id"]}))
+        if isinstance(message, ToolMessage) and waiting.get(message.tool_call_id):
+            waiting[message.tool_call_id].pop().result = message
             continue
-        ready += [_no_result(call) for _, call in waiting]
-        waiting = [(call["id"], _sendable(call, ids)) for call in _calls(message)]
-        ready.append(
-            _with_calls(message, [call for _, call in waiting]) if waiting else _plain(message, ready)
-        )
-    return ready + [_no_result(call) for _, call in waiting]
+        calls = [_Call(call, _sendable_call(call, taken_ids)) for call in _calls(message)]
+        for call in reversed(calls):
+            waiting.setdefault(call.stored["id"] or "", []).append(call)
+        paired.append((message, calls))
+    return paired
 
 
 def _calls(message: BaseMessage) -> list[Any]:
@@ -65,40 +86,83 @@ def _no_result(call: Any, message_id: str | None = None) -> ToolMessage:
     )
 
 
-def _sendable(call: Any, taken: set[str]) -> dict[str, Any]:
-    call_id = re.sub(r"[^a-zA-Z0-9_-]", "_", call["id"] or "call")
-    if call_id in taken:
-        call_id = f"{call_id[:30]}_{len(taken)}"
-    taken.add(call_id)
+def _identifier(text: str, longest: int = _LONGEST_NAME) -> str:
+    return re.sub(r"[^a-zA-Z0-9_-]", "_", text[:longest])
+
+
+def _name(message: BaseMessage) -> str | None:
+    return _identifier(message.name) if message.name else None
+
+
+def _sendable_call(call: Any, taken_ids: set[str]) -> dict[str, Any]:
+    call_id = _identifier(call["id"] or "call", _LONGEST_CALL_ID)
+    number = len(taken_ids)
+    while call_id in taken_ids:
+        call_id = f"{call_id[:30]}_{number}"
+        number += 1
+    taken_ids.add(call_id)
     arguments = call["args"] if isinstance(call["args"], dict) else {}
-    return {"name": call["name"] or "unknown", "args": arguments, "id": call_id, "type": "tool_call"}
+    return {
+        "name": _identifier(call["name"] or "unknown"),
+        "args": arguments,
+        "id": call_id,
+        "type": "tool_call",
+    }
 
 
-def _with_calls(message: BaseMessage, calls: list[dict[str, Any]]) -> BaseMessage:
-    if calls == _calls(message):
-        return message
-    return AIMessage(message.text, tool_calls=calls, id=message.id)  # its blocks would name the old ids
-
-
-def _plain(message: BaseMessage, earlier: list[BaseMessage]) -> BaseMessage:
-    late_system = (
-        isinstance(message, SystemMessage) and earlier and not isinstance(earlier[-1], SystemMessage)
+def _reply(message: AIMessage, calls: list[_Call], provider: str) -> AIMessage:
+    signed = any(
+        block.get("signature") or block.get("type") == "redacted_thinking"
+        for block in objects_in(message.content)
     )
-    if late_system or isinstance(message, (ToolMessage, ChatMessage)):
-        return HumanMessage(f"[{getattr(message, 'role', message.type)}] {message.text}", id=message.id)
-    if context := message.additional_kwargs.get("additional_context"):
-        text = CONTEXT_HEADING + json.dumps(context, ensure_ascii=False, default=str)
-        before = message.content
-        content = before + text if isinstance(before, str) else [*before, {"type": "text", "text": text}]
-        return message.model_copy(update={"content": content})
-    return message
+    its_own = provider == "anthropic" == message.response_metadata.get("model_provider")
+    if signed and its_own and calls and all(call.sent == call.stored for call in calls):
+        return message  # Anthropic wants the thinking that led to a call back untouched
+    return AIMessage(
+        content.sendable(message, provider), name=_name(message), tool_calls=[call.sent for call in calls]
+    )
+
+
+def _result(call: _Call, provider: str) -> ToolMessage:
+    if call.result is None:
+        return _no_result(call.sent)
+    return ToolMessage(
+        content.sendable(call.result, provider) or "[The tool gave no output.]",
+        tool_call_id=call.sent["id"],
+        name=call.sent["name"],
+        status=call.result.status,
+    )
+
+
+def _from_user(message: BaseMessage, provider: str) -> HumanMessage:
+    """Also what fits no role here: a late system message, a result without a call, an unknown role."""
+    said = content.sendable(message, provider) or "[An empty message.]"
+    if not isinstance(message, HumanMessage):
+        return HumanMessage(f"[{getattr(message, 'role', message.type)}] {said}")
+    answer = {key: value for key, value in message.additional_kwargs.items() if key == ANSWER}
+    return HumanMessage(said, name=_name(message), additional_kwargs=answer)
+
+
+def _leave_out_old_media(ready: list[BaseMessage]) -> None:
+    """Providers limit a whole request, so only the newest attachments that fit in one are sent."""
+    count = size = 0
+    for message in reversed(ready):
+        blocks: Any = message.content if isinstance(message.content, list) else []
+        for index, block in enumerate(blocks):
+            if content.is_media(block):
+                count, size = count + 1, size + len(block.get("base64", ""))
+                if count > _MOST_MEDIA or size > _MOST_MEDIA_BYTES:
+                    blocks[index] = content.left_out(block, "the request has no room for it")
 
 
 class HistoryMiddleware(AgentMiddleware):
     """Changes what the model is sent, and not what is stored."""
 
+    def __init__(self, provider: str) -> None:
+        self._provider = provider
+
     async def awrap_model_call(
         self, request: ModelRequest, handler: Callable[[ModelRequest], Awaitable[ModelResponse]]
     ) -> ModelResponse:
-        messages: Any = provider_ready(request.messages)
+        messages: Any = provider_ready(request.messages, self._provider)
         return await handler(request.override(messages=messages))

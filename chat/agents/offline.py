@@ -4,20 +4,28 @@ import json
 import re
 import uuid
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 
-from chat.agents.history import CONTEXT_HEADING
+from chat.agents.calls import rounds_of_results
+from chat.agents.content import CONTEXT_HEADING, is_media
+from chat.agents.history import GO_ON
 from chat.agents.planning import PLAN_HEADING
+from chat.messages.loose import object_of
+from chat.messages.message import ANSWER
 from chat.messages.questions import TOOL_NAME, parse
 
+_Call = tuple[str, dict[str, Any]]  # a tool and its arguments
 _HELP = (
-    "I am the **offline** model: a few rules, not a language model. I know two things:\n\n"
+    "I am the **offline** model: a few rules, not a language model. Try one of these:\n\n"
     "- `Say hello`, and I repeat what follows *Say*.\n"
-    "- `Help me choose between tea and coffee`, and I ask you a question.\n\n"
+    "- `Help me choose between tea and coffee`, and I ask you a question.\n"
+    "- `Help me choose several: milk, sugar, lemon`, and you can pick more than one.\n"
+    "- `Note: buy tea`, to the `notes` agent, and I ask for your approval to save it.\n\n"
     "To talk to a real model, start the server with `THREADFOLD_MODEL` set."
 )
 _USUAL_OPTIONS = [
@@ -46,35 +54,51 @@ class OfflineModel(BaseChatModel):
         reply = self._reply(messages)
         for word in re.findall(r"\S+\s*" if len(reply.text) < 2000 else r"(?s).{1,500}", reply.text):
             yield ChatGenerationChunk(message=AIMessageChunk(content=word))
-        calls: Any = [{**call, "args": json.dumps(call["args"]), "index": 0} for call in reply.tool_calls]
+        calls: Any = [
+            {**call, "args": json.dumps(call["args"]), "index": index}
+            for index, call in enumerate(reply.tool_calls)
+        ]
         yield ChatGenerationChunk(
             message=AIMessageChunk(content="", tool_call_chunks=calls, chunk_position="last")
         )
 
     def _reply(self, messages: list[BaseMessage]) -> AIMessage:
-        last = next((each for each in reversed(messages) if isinstance(each, HumanMessage)), HumanMessage(""))
-        text = last.text.partition(CONTEXT_HEADING)[0].strip()
+        requests = (each for each in reversed(messages) if each.type == "human" and each.text != GO_ON)
+        last = next(requests, HumanMessage(""))
+        answer = object_of(last.additional_kwargs.get(ANSWER))
+        text = answer.get("text") or last.text.partition(CONTEXT_HEADING)[0].strip()
         said = re.fullmatch(r"say\s+(.+)", text, re.IGNORECASE | re.DOTALL)
-        answered = "clarification_answer" in last.additional_kwargs
+        results = (rounds_of_results(messages) or [[]])[-1]
         has_plan = PLAN_HEADING in messages[0].text
-        if (
-            "update_plan" in self.tool_names
-            and not isinstance(messages[-1], ToolMessage)
-            and not (said and has_plan)
-        ):
-            return _call("update_plan", {"steps": _plan(text[:60], answered)})
-        if answered:
-            return AIMessage(f"You chose **{text}**.")
+        if "update_plan" in self.tool_names and not results and not (said and has_plan):
+            return _calling(("update_plan", {"steps": _plan(text[:60], answer)}))
+        if answer:
+            return AIMessage(_acknowledgement(text, answer))
+        if calls := self._requested_calls(text):
+            done = [result for result in results if result.name != "update_plan"]
+            return AIMessage("\n\n".join(map(_report, done))) if done else _calling(*calls)
         if said:
             return AIMessage(said[1])
         if text.lower().startswith("help me choose"):
             question = _question(text[len("help me choose") :])
             if TOOL_NAME in self.tool_names:
-                return _call(TOOL_NAME, question)
+                return _calling((TOOL_NAME, question))
             return AIMessage(
                 f"{question['question']} {', '.join(each['label'] for each in question['options'])}?"
             )
+        if any(map(is_media, last.content)):
+            return AIMessage(f"Your attachment arrived, but I cannot look at it. {_HELP}")
         return AIMessage(_HELP)
+
+    def _requested_calls(self, text: str) -> list[_Call]:
+        """`Note: TEXT`, or lines that read `Call TOOL {JSON}`, as far as the agent has those tools."""
+        calls: list[_Call] = []
+        if note := re.fullmatch(r"note:\s*(.+)", text, re.IGNORECASE | re.DOTALL):
+            calls.append(("save_note", {"title": " ".join(note[1].split()[:4]), "text": note[1]}))
+        for name, arguments in re.findall(r"(?im)^call +(\S+) *(\{.*\})? *$", text):
+            with suppress(ValueError, RecursionError):
+                calls.append((name, json.loads(arguments or "{}")))
+        return [call for call in calls if call[0] in self.tool_names]
 
 
 def summarise(messages: list[Any]) -> str:
@@ -82,22 +106,38 @@ def summarise(messages: list[Any]) -> str:
     return f"{len(messages)} earlier messages. The last requests were: {'; '.join(asked[-2:])}"
 
 
-def _call(name: str, arguments: dict[str, Any]) -> AIMessage:
-    return AIMessage(
-        "", tool_calls=[{"name": name, "args": arguments, "id": f"call_{uuid.uuid4().hex[:16]}"}]
-    )
+def _calling(*calls: _Call) -> AIMessage:
+    listed = [{"name": name, "args": args, "id": f"call_{uuid.uuid4().hex[:16]}"} for name, args in calls]
+    return AIMessage("", tool_calls=listed)
+
+
+def _report(result: ToolMessage) -> str:
+    outcome = "did not succeed" if result.status == "error" else "answered"
+    return f"`{result.name}` {outcome}: {result.text}"
+
+
+def _acknowledgement(text: str, answer: dict[str, Any]) -> str:
+    if answer.get("skip"):
+        return "You left it to me, so I go with the option that I recommended."
+    return f"You answered: {text}" if answer.get("text") else f"You chose **{text}**."
 
 
 def _question(rest: str) -> dict[str, Any]:
+    several = re.match(r"\s*several\b", rest, re.IGNORECASE)
+    rest = rest[several.end() :] if several else rest
     listed = re.split(r"\bbetween\b|:", rest[:1000], maxsplit=1)[-1].strip(" .?!")
     labels = [label.strip() for label in re.split(r",|\bor\b|\band\b", listed) if label.strip()]
     options = [{"label": label, "recommended": label is labels[0]} for label in labels]
     named = parse({"question": "Which would you prefer?", "options": options})
-    return named or {"question": "What matters most to you?", "options": _USUAL_OPTIONS}
+    question = named or {"question": "What matters most to you?", "options": _USUAL_OPTIONS}
+    return {**question, "multiple": True} if several else question
 
 
-def _plan(text: str, answered: bool) -> list[dict[str, str]]:
-    first = f"Go ahead with “{text}”" if answered else f"Understand “{text}”"
+def _plan(text: str, answer: dict[str, Any]) -> list[dict[str, str]]:
+    if answer.get("skip"):
+        first = "Go ahead with the recommended option"
+    else:
+        first = f"Go ahead with “{text}”" if answer else f"Understand “{text}”"
     return [
         {"description": first, "status": "done"},
         {"description": "Work out the details", "status": "in_progress"},

@@ -1,4 +1,4 @@
-"""The agents by name: `chat`, `planner`, and the graphs in `THREADFOLD_AGENTS`."""
+"""The agents by name: `chat`, `planner`, `notes`, and the graphs in `THREADFOLD_AGENTS`."""
 
 import os
 import pkgutil
@@ -6,38 +6,33 @@ from functools import lru_cache
 from typing import Any
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import SummarizationMiddleware
 from langchain.chat_models import init_chat_model
 from langchain_core.language_models import BaseChatModel
 from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
-from chat.agents import offline
+from chat.agents import notes, offline
+from chat.agents.calls import FaultyCallsMiddleware
 from chat.agents.clarification import ClarificationMiddleware
+from chat.agents.compaction import CompactionMiddleware
 from chat.agents.history import HistoryMiddleware
 from chat.agents.planning import PlanMiddleware
-from workflows.conf import agent_names, options, own_agents
+from workflows.conf import options, own_agents
 from workflows.errors import Conflict
 
 _PROMPT = "You are a helpful assistant. Answer clearly and briefly, in Markdown."
 _MOST_STEPS = 200  # about fifty calls of the model in one turn
+_ABILITIES = {"chat": [], "planner": [PlanMiddleware()], "notes": notes.MIDDLEWARE}
 
 
 class AgentUnavailable(Conflict):
     code = "agent_unavailable"
 
 
-class _Compaction(SummarizationMiddleware):
-    async def abefore_model(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        """A summary in place of one message would start no thread group, and be made again at each step."""
-        update = await super().abefore_model(state, runtime)
-        return update if update and len(update["messages"]) - 1 < len(state["messages"]) else None
-
-
 def graph_for(name: str) -> Pregel:
     if name in own_agents():
         return _own(name, own_agents()[name])
-    if name not in agent_names():
+    if name not in _ABILITIES:
         raise AgentUnavailable(f"This server has no agent named {name!r}. See THREADFOLD_AGENTS.")
     endpoints = tuple(os.environ.get(f"{provider}_BASE_URL") for provider in ("OPENAI", "ANTHROPIC"))
     return _built_in(name, options.MODEL, options.MODEL_TIMEOUT, options.CONTEXT_TOKENS, endpoints)
@@ -46,16 +41,15 @@ def graph_for(name: str) -> Pregel:
 @lru_cache(maxsize=8)
 def _built_in(name: str, model_name: str, timeout: float, budget: int, endpoints: object) -> Pregel:
     model = _model(model_name, timeout)
-    compaction = _Compaction(
-        model,
-        trigger=("tokens", budget),
-        keep=("tokens", max(budget // 4, 1)),
-        trim_tokens_to_summarize=2 * budget,
-        summarizer=offline.summarise if model_name == "offline" else None,
-    )
-    middleware: list[Any] = [ClarificationMiddleware(), compaction, HistoryMiddleware()]
-    if name == "planner":
-        middleware.insert(0, PlanMiddleware())
+    provider = model_name.partition(":")[0]
+    # The first sees a model's reply last, and the last has the final say on a request.
+    middleware: list[Any] = [
+        FaultyCallsMiddleware(),
+        *_ABILITIES[name],
+        ClarificationMiddleware(),
+        CompactionMiddleware(model, provider, budget, offline.summarise if provider == "offline" else None),
+        HistoryMiddleware(provider),
+    ]
     return create_agent(model, system_prompt=_PROMPT, middleware=middleware).with_config(
         recursion_limit=_MOST_STEPS
     )
@@ -70,11 +64,14 @@ def _model(name: str, timeout: float) -> BaseChatModel:
     key, base_url = (os.environ.get(f"{provider.upper()}_{part}") for part in ("API_KEY", "BASE_URL"))
     if not key and not base_url:
         raise AgentUnavailable(f"THREADFOLD_MODEL is {name!r}, but {provider.upper()}_API_KEY is not set.")
+    # A local server needs no key, but the clients insist on one.
+    settings: dict[str, Any] = {"api_key": key or "none", "timeout": timeout, "max_retries": 2}
     try:
-        # A local server needs no key, but the clients insist on one.
-        return init_chat_model(
-            model, model_provider=provider, api_key=key or "none", timeout=timeout, max_retries=2
-        )
+        if provider == "openai":
+            from chat.agents.openai import OpenAIModel  # needs the extra
+
+            return OpenAIModel(model=model, **settings)
+        return init_chat_model(model, model_provider=provider, **settings)
     except ImportError:
         raise AgentUnavailable(
             f"THREADFOLD_MODEL is {name!r}, which needs Threadfold's `{provider}` extra."

@@ -8,7 +8,7 @@ FEWEST_OPTIONS, MOST_OPTIONS = 2, 6
 
 
 def normalise(arguments: Any) -> dict[str, Any]:
-    """`{question, options, multiple?}`, each option with an id. `ValueError` says what the model must mend."""
+    """`{question, options, multiple?}`, with an id for each option. `ValueError` says what to mend."""
     arguments = _unquoted(arguments)
     question = arguments.get("question") if isinstance(arguments, dict) else None
     if not isinstance(question, str) or not question.strip():

@@ -1,7 +1,10 @@
 """Answering a clarification question."""
 
+from typing import Any
+
 from langchain_core.messages import HumanMessage
 
+from chat.messages import answers
 from chat.messages.langchain import user_message
 from chat.models import Tip
 from chat.runs.request import Turn
@@ -30,7 +33,19 @@ def answer_message(
         raise closed
     if turn.first_answer and conversation.goes_on(tip):
         raise closed
-    for option in entry.question["options"]:
-        if option["id"] == given["option_id"]:
-            return user_message(option["label"], turn.additional_context or [], dict(given))
-    raise Invalid("The question has no such option.", field="clarification_answer")
+    return user_message(_words(entry.question, given), turn.additional_context or [], dict(given))
+
+
+def _words(question: dict[str, Any], given: dict[str, Any]) -> str:
+    """What the agent reads as the user's answer."""
+    if given.get("skip"):
+        return answers.SKIPPED
+    if given.get("text"):
+        return given["text"]
+    named = set(given.get("option_ids") or [given["option_id"]])
+    if len(named) > 1 and not question.get("multiple"):
+        raise Invalid("This question takes one option, not several.", field="clarification_answer")
+    chosen = answers.chosen_options(question, given)
+    if len(chosen) < len(named):
+        raise Invalid("The question has no such option.", field="clarification_answer")
+    return answers.label_of(chosen)

@@ -70,7 +70,7 @@ def test_an_untidy_imported_history_is_accepted(thread, provider):
 
 
 def test_the_test_server_does_reject_a_dangling_call(thread, provider, monkeypatch):
-    monkeypatch.setattr("chat.agents.history.provider_ready", list)
+    monkeypatch.setattr("chat.agents.history.provider_ready", lambda messages, _: messages)
     test_history = [
         {"role": "assistant", "tool_calls": [{"id": "c", "name": "f", "args": {}}]},
         {"role": "user", "content": "hi"},
