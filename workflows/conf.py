@@ -47,4 +47,4 @@ def own_agents() -> dict[str, str]:
 
 
 def agent_names() -> list[str]:
-    return list(dict.fromkeys(["chat", "planner", *own_agents()]))
+    return list(dict.fromkeys(["chat", "planner", "notes", *own_agents()]))

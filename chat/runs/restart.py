@@ -1,0 +1,84 @@
+"""Going on with a run whose process has died or stopped, where that repeats nothing a person must decide."""
+
+import logging
+from datetime import timedelta
+from typing import Any
+
+from django.utils import timezone
+from langgraph.pregel import Pregel
+from langgraph.types import Command
+
+from chat.models import Run
+from chat.runs import lease, lifecycle
+from workflows.conf import options
+from workflows.db import connections
+from workflows.errors import Conflict
+from workflows.models import Workflow
+
+logger = logging.getLogger("threadfold")
+
+
+def take_over(run: Run) -> None:
+    """Fence a running run's process off, and queue the run again or fail it."""
+    with connections.writing():
+        Workflow.objects.locked(run.workflow_id)
+        # Read again: it may have started a tool, or someone else may have got here first.
+        for current in lease.held(run).filter(status=Run.Status.RUNNING):
+            if obstacle := _obstacle(current):
+                lifecycle.end(current, Run.Status.FAILED, obstacle)
+                return
+            logger.warning("Run %s has lost its process, and will go on from its last checkpoint.", run.pk)
+            lease.held(run).update(
+                status=Run.Status.QUEUED,
+                restarts=run.restarts + 1,
+                heartbeat_at=timezone.now() - timedelta(seconds=options.RUN_LEASE_SECONDS),  # due at once
+            )
+
+
+def _obstacle(run: Run) -> str | None:
+    if tools := sorted({name for names in run.tools_in_flight.values() for name in names}):
+        return (
+            f"The server stopped during a call of the tool {', '.join(tools)[:200]}, which may or may not "
+            "have taken effect. Check that before you try again, since that repeats the call."
+        )
+    if run.restarts >= options.RUN_RESTARTS:
+        again = f", {run.restarts + 1} times" if run.restarts else ""
+        return f"The server stopped while the agent was answering{again}. Your message is kept; try again."
+    return None
+
+
+async def input_for(run: Run, graph: Pregel, first_input: Any) -> Any:
+    """What to hand the graph at `run.head_ts`, given what the run began with. `Conflict` if nothing is safe."""
+    if not run.restarts:
+        return first_input
+    if run.head_ts == run.start_ts:
+        if isinstance(first_input, dict):  # no node has run: the graph first stores its input
+            return first_input
+        if isinstance(first_input, Command) and run.answers_used < _answers_in(first_input):
+            raise Conflict(
+                "The server stopped while the agent was acting on your answer. "
+                "Check what it has done before you try again."
+            )
+    if await _may_be_at_breakpoint(graph, run):
+        raise Conflict("The server stopped at or near a breakpoint. To try again goes past it.")
+    # Unlike `None`, this keeps the results of finished tasks, in subgraphs too. It answers no interrupt.
+    return Command(resume={})
+
+
+def _answers_in(command: Command) -> int:
+    return len(command.resume) if isinstance(command.resume, dict) else 1
+
+
+async def _may_be_at_breakpoint(graph: Pregel, run: Run) -> bool:
+    """LangGraph takes any continuation as leave to pass the breakpoint that it starts at."""
+    inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
+    if any(each.interrupt_before_nodes or each.interrupt_after_nodes for each in inner):
+        return True
+    if graph.interrupt_after_nodes or graph.interrupt_before_nodes == "*":
+        return True
+    if not graph.interrupt_before_nodes:
+        return False
+    state = await graph.aget_state(
+        {"configurable": {"thread_id": run.workflow.thread_id, "checkpoint_id": run.head_ts}}
+    )
+    return any(task.name in graph.interrupt_before_nodes for task in state.tasks)
