@@ -19,6 +19,7 @@ from chat.api.shapes import BranchSerializer
 from chat.models import Tip
 from chat.tree.conversation import Conversation
 from chat.tree.fields import MessageSerializer
+from workflows import access
 from workflows.api.base import AnyJSON, JSONObject, Routes, Text, validated
 from workflows.api.pagination import MAX_PAGE_SIZE
 from workflows.errors import Invalid, NotFound, ThreadfoldError
@@ -52,7 +53,7 @@ def _field_type(field: Any) -> Any:
         kind = _object_type(type(field))
     else:
         kind = _SCALARS.get(type(field), str)
-    return kind | None if field.allow_null else kind
+    return kind | None if field.allow_null or not field.required else kind
 
 
 @strawberry.type
@@ -101,8 +102,9 @@ class DuoWorkflows:
 class Query:
     @strawberry.field(graphql_type=DuoWorkflows)
     def duo_workflow_workflows(self, info: strawberry.Info, workflow_id: strawberry.ID | None = None) -> Any:
-        owned = Workflow.objects.filter(owner=info.context).order_by("-updated_at")
-        return {"nodes": owned.filter(pk=_number(workflow_id)) if workflow_id else owned[:20]}
+        if workflow_id:
+            return {"nodes": access.readable_by(info.context.pk).filter(pk=_number(workflow_id))}
+        return {"nodes": access.owned_by(info.context.pk).order_by("-updated_at")[:20]}
 
     @strawberry.field(graphql_type=_field_type(BranchSerializer(many=True)) | None)
     def duo_workflow_branches(
@@ -116,9 +118,7 @@ class Query:
         check_name("threadTs", thread_ts)
         if not thread_ts:
             raise NotFound("threadTs is empty.")
-        conversation = Conversation(
-            Workflow.objects.owned(info.context, _number(workflow_id)), Flag.READ_GRAPHQL
-        )
+        conversation = Conversation(access.to_read(info.context.pk, _number(workflow_id)), Flag.READ_GRAPHQL)
         size = min(max(page_size, 1), MAX_PAGE_SIZE)
         return [each.as_json() for each in conversation.alternatives(thread_ts, message_id, size)]
 
@@ -131,7 +131,7 @@ def _number(workflow_id: str) -> int:
 
 def _field(source: Any, name: str) -> Any:
     """Messages are the same dicts that REST sends."""
-    return source[name] if isinstance(source, dict) else getattr(source, name)
+    return source.get(name) if isinstance(source, dict) else getattr(source, name)
 
 
 _schema = strawberry.Schema(

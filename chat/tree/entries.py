@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from chat.messages.message import ANSWER, QUESTION, Message, made_id, preview
+from chat.messages import answers, endings
+from chat.messages.message import QUESTION, Message, made_id, preview
 from chat.messages.parts import Part
 from chat.models import MessageNode, MessageRevision
 from chat.tree.fields import message_json
@@ -60,16 +61,16 @@ class Entry:
     def clarification(self) -> dict[str, Any] | None:
         if self.question is None:
             return None
-        reply = self.next_user and self.next_user.message
-        chosen = None
-        if reply and reply.sub_type == ANSWER:
-            by, value = ("id", reply.answer.get("option_id")) if reply.answer else ("label", reply.content)
-            chosen = next((option for option in self.question["options"] if option[by] == value), None)
-        return {
-            **self.question,
-            "state": "answered" if chosen else "ignored" if reply else "open",
-            "answer": chosen and {"option_id": chosen["id"], "label": chosen["label"]},
-        }
+        return answers.clarification(self.question, self.next_user.message if self.next_user else None)
+
+    @property
+    def incomplete(self) -> endings.Incomplete | None:
+        return endings.incomplete(self.message.stored) if self.message.type == "agent" else None
+
+    @property
+    def incomplete_reason(self) -> str | None:
+        incomplete = self.incomplete
+        return incomplete.reason if incomplete else None
 
     @property
     def parts(self) -> list[Part]:

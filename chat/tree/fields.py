@@ -8,6 +8,8 @@ from typing import Any
 
 from rest_framework import serializers
 
+from chat.messages.answers import STATES
+from chat.messages.endings import NOTICES
 from workflows.api.base import AnyJSON, JSONObject, Text
 
 
@@ -25,19 +27,22 @@ class ContextSerializer(serializers.Serializer):
 class OptionSerializer(serializers.Serializer):
     id = Text()
     label = Text()  # type: ignore[assignment]
-    description = optional_text()
+    description = Text(allow_null=True, allow_blank=True)
     recommended = serializers.BooleanField()
 
 
 class ChoiceSerializer(serializers.Serializer):
-    option_id = Text()
-    label = Text()  # type: ignore[assignment]
+    option_id = Text(allow_null=True, help_text="Null unless exactly one option was chosen.")
+    label = Text(help_text="The chosen labels, or the user's own words.")  # type: ignore[assignment]
+    option_ids = serializers.ListField(child=Text(), required=False, help_text="If it has `multiple`.")
+    text = Text(required=False, help_text="If the user answered in their own words.")
 
 
 class ClarificationSerializer(serializers.Serializer):
     question = Text()
     options = OptionSerializer(many=True)
-    state = serializers.ChoiceField(["open", "answered", "ignored"])
+    multiple = serializers.BooleanField()
+    state = serializers.ChoiceField(STATES)
     answer = ChoiceSerializer(allow_null=True)
 
 
@@ -72,6 +77,9 @@ class MessageSerializer(serializers.Serializer):
     parent_ts = optional_text()
     alternative_count = serializers.IntegerField(allow_null=True)
     clarification = ClarificationSerializer(allow_null=True)
+    incomplete = serializers.ChoiceField(
+        list(NOTICES), source="incomplete_reason", allow_null=True, help_text="Why a reply is not whole."
+    )
 
 
 _GETTERS = {name: attrgetter(str(field.source)) for name, field in MessageSerializer().fields.items()}
