@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 import uuid
-from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import cache
@@ -18,11 +17,11 @@ from langgraph.pregel import Pregel
 
 from chat.agents.clarification import OFFERED_KEY
 from chat.agents.registry import graph_for
-from chat.live.hub import Token, hub
 from chat.live.status import Status, set_status
 from chat.models import Run
 from chat.runs import lifecycle
-from chat.runs.failures import reason
+from chat.runs.drafts import Drafts
+from chat.runs.failures import failed_node, reason
 from chat.runs.inputs import graph_input
 from chat.runs.saver import bind
 from workflows import logs
@@ -30,6 +29,7 @@ from workflows.conf import options
 from workflows.db import connections
 from workflows.errors import NotFound, Unavailable
 from workflows.flags import Flag, is_on
+from workflows.limits import storable
 from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
@@ -61,6 +61,7 @@ def execute(run_id: uuid.UUID | str) -> None:
             except BaseException as failure:  # also `CancelledError`; then the run has ended already
                 status, error = Run.Status.FAILED, reason(failure)
                 logger.warning("The run stopped with %s.", type(failure).__name__)
+                _record_failed_node(run, failed_node(failure))
             connections.borrowing(lifecycle.end)(run, status, error, paused=paused)
 
 
@@ -76,24 +77,28 @@ def _claim(run_id: uuid.UUID | str) -> Run | None:
     return None
 
 
+@connections.borrowing
+def _record_failed_node(run: Run, node: str) -> None:
+    with connections.writing():
+        Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(failed_node=storable(node))
+
+
 def _supervise(run: Run) -> bool:
     """Start the graph, then keep its lease, relay its tokens and watch for a cancel, outside its loop."""
     offered = connections.borrowing(is_on)(Flag.CLARIFICATION, run.workflow.owner_id)
-    tokens: deque[Token] = deque()
+    drafts = Drafts(run)
     graph = bind(graph_for(run.workflow.agent), run)
-    task: Future[bool] = asyncio.run_coroutine_threadsafe(_stream(graph, run, offered, tokens), _loop())
+    task: Future[bool] = asyncio.run_coroutine_threadsafe(_stream(graph, run, offered, drafts), _loop())
     checked = beaten = time.monotonic()
     while True:
         done = bool(wait([task], _RELAY_SECONDS).done)
         with suppress(Unavailable):
-            if tokens:
-                connections.borrowing(hub.relay)(
-                    run.workflow_id, [tokens.popleft() for _ in range(len(tokens))]
-                )
             if not done and (now := time.monotonic()) > checked + _CANCEL_SECONDS:
                 beat = now > beaten + options.RUN_LEASE_SECONDS / 5
                 checked, beaten = now, now if beat else beaten
                 done = not _still_running(run, beat) and task.cancel()
+            drafts.relay()
+            drafts.save(last_time=done)
         if done:
             return task.result()
 
@@ -107,7 +112,7 @@ def _still_running(run: Run, beat: bool) -> bool:
         return bool(running.update(heartbeat_at=timezone.now()))
 
 
-async def _stream(graph: Pregel, run: Run, offered: bool, tokens: deque[Token]) -> bool:
+async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> bool:
     """Gives whether the graph paused."""
     config: Any = {
         "configurable": {
@@ -123,8 +128,8 @@ async def _stream(graph: Pregel, run: Run, offered: bool, tokens: deque[Token]) 
     async for namespace, mode, data in events:
         if mode == "updates":
             paused = paused or (not namespace and INTERRUPT in data)
-        elif isinstance(chunk := data[0], AIMessageChunk) and chunk.text:
-            names = {"run_id": str(run.pk), "start_ts": run.start_ts, "message_id": str(chunk.id)[:200]}
-            tokens.append(token := {**names, "content": str(chunk.text)})
-            hub.deliver(run.workflow_id, token)
+            drafts.drop_ended()
+        elif isinstance(data[0], AIMessageChunk):
+            drafts.add(data[0])
+    drafts.drop_all()
     return paused
