@@ -4,7 +4,7 @@ from django.urls import include, path
 
 from chat.api.graphql import GraphQLViews
 from chat.api.turns import EventViews, TurnViews
-from chat.pages import account, actions, conversation, exploring, listing, search
+from chat.pages import account, actions, comparing, conversation, deleting, exploring, listing, search
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
@@ -24,11 +24,12 @@ _workflow_pages = [
     path("runs/<uuid:run_id>/stop/", actions.stop, name="stop"),
     path("runs/<uuid:run_id>/retry/", actions.retry, name="retry"),
     path("settings/", actions.change_settings, name="settings"),
-    path("delete/", actions.delete, name="delete"),
+    path("delete/", deleting.delete, name="delete"),
     path("tree/", exploring.tree, name="tree"),
     path("search/", search.search, name="search"),
-    path("compare/", exploring.compare, name="compare"),
+    path("compare/", comparing.compare, name="compare"),
     path("download/", exploring.download, name="download"),
+    path("export/", exploring.export, name="download_tree"),
 ]
 urlpatterns = [
     path("", listing.show, name="workflows"),

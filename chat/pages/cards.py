@@ -38,12 +38,9 @@ class Card:
     answer_switch: Switch | None = None
 
     @property
-    def version(self) -> str:
-        """Changes when the card would look different, so that a live page replaces only those."""
-        question = self.entry.clarification
-        counts = (each.count if each else 0 for each in (self.switch, self.answer_switch))
-        parts = (self.entry.key, self.entry.message.digest, question and question["state"], *counts)
-        return "-".join(map(str, [*parts, *(each.key for each in self.folded)]))
+    def is_reply(self) -> bool:
+        """Whether these are an agent's words to the user, and not a step on the way to them."""
+        return self.entry.type == "agent" and not self.calls
 
 
 def continues_a_card(entry: Entry) -> bool:
@@ -67,7 +64,10 @@ def cards(conversation: Conversation, entries: list[Entry]) -> list[Card]:
 
 
 def _answers(entry: Entry, question: Entry) -> bool:
-    return question.next_user is entry and (question.clarification or {}).get("state") == "answered"
+    return question.next_user is entry and (question.clarification or {}).get("state") in (
+        "answered",
+        "skipped",
+    )
 
 
 def _waiting_call(card: Card, entry: Entry) -> Call | None:

@@ -11,10 +11,10 @@ def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
     page.goto(demo)
     tree = page.locator("#tree")
     tree.get_by_text("4 more messages").click()
-    expect(tree.locator("[aria-current]")).to_have_count(8)
+    expect(tree.locator(".node.current")).to_have_count(8)
     tree.get_by_text("Walk the old town").click()
     expect(page.locator(".card:target")).to_contain_text("Walk the old town")
-    expect(tree.locator("[aria-current]")).to_have_count(4)
+    expect(tree.locator(".node.current")).to_have_count(4)
 
     page.get_by_label("Search every branch").fill("SHARES")
     page.locator(".hits a").click()

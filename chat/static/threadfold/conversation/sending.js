@@ -1,0 +1,77 @@
+// Sends each form[data-turn] without leaving the page.
+import { loginAddress, UNREACHABLE } from "../site/failures.js";
+import { byId, clearReport, report, state } from "./page.js";
+import { redraw } from "./redraw.js";
+import { inTurn, load, refresh } from "./requests.js";
+import { forgetUnconfirmed, keyFor, unconfirmed } from "./unconfirmed.js";
+
+let sending = false;
+
+async function send(form, fields) {
+  fields.set("key", keyFor(form, fields));
+  const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
+  const { status, page, refusal, loggedOut } = await load(form.getAttribute("action"), { method: "POST", body });
+  if (!status || status >= 500) {
+    report(`${refusal ?? UNREACHABLE} Your text is still here, and sending it again is safe.`);
+    return refresh();
+  }
+  forgetUnconfirmed();
+  if (loggedOut) return location.assign(loginAddress());
+  if (!page) {
+    report(refusal);
+    return refresh(); // the page was probably behind
+  }
+  empty(form, fields.get("content"));
+  byId("notices").replaceChildren(...page.getElementById("notices").children);
+  if ("stay" in form.dataset) refresh();
+  else redraw(page, { toEnd: true });
+  (byId("message") ?? byId("scroller")).focus({ preventScroll: true });
+}
+
+// Clears a form whose turn has started, but for anything typed after the `sent` text.
+function empty(form, sent) {
+  clearReport();
+  const box = form.elements.content;
+  const typed = box?.value;
+  form.reset();
+  form.closest(".edit")?.removeAttribute("open");
+  if (form.id !== "composer") return;
+  box.value = typed.startsWith(sent) ? typed.slice(sent.length) : typed;
+  box.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+// A turn may have started although its answer never came. Its run has the key as its id.
+async function confirm() {
+  const { key, formId, content } = unconfirmed() ?? {};
+  if (!key) return;
+  const { page } = await load(`${location.pathname}?run=${key}`);
+  if (!page) return;
+  forgetUnconfirmed();
+  clearReport();
+  if (byId(formId)) empty(byId(formId), content);
+  redraw(page, { toEnd: true });
+}
+
+const isBlank = (form) => form.id === "composer" && !form.elements.content.value.trim() && !byId("files")?.files.length;
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.matches("[data-turn]")) return;
+  event.preventDefault();
+  if (sending || isBlank(form)) return;
+  sending = true;
+  const fields = new FormData(form, event.submitter);
+  await inTurn(() => send(form, fields));
+  sending = false;
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !event.target.matches("[data-enter-sends]")) return;
+  event.preventDefault();
+  if (!state().run) event.target.form.requestSubmit();
+});
+
+document.addEventListener("threadfold:redrawn", ({ detail: { before } }) => {
+  if (before.busy && !state().busy) clearReport(); // such as "The agent is still answering"
+  if (unconfirmed()) inTurn(confirm);
+});

@@ -1,0 +1,17 @@
+// Guards for every form.
+
+// The second half of a double click would send the form again, or hit whatever has taken the button's place.
+document.addEventListener("click", (event) => {
+  if (event.detail > 1 && event.target.closest("button")?.type === "submit") event.preventDefault();
+});
+
+// Logging in changes the CSRF token, which leaves every older tab with the wrong one.
+function useCurrentToken({ target }) {
+  const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+  const field = target.elements.csrfmiddlewaretoken;
+  if (token && field) field.value = token;
+}
+document.addEventListener("submit", useCurrentToken, { capture: true });
+
+// Unsent drafts must not wait in this tab for the next person.
+document.getElementById("logout")?.addEventListener("submit", () => sessionStorage.clear());
