@@ -2,8 +2,10 @@
 
 import json
 import logging
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
-from django.core.mail import send_mail
+from django.conf import settings
+from django.core.mail import EmailMessage
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.http import urlencode
@@ -17,17 +19,34 @@ from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
 _RECENT_MESSAGES = 50
+# Python waits for these threads at its exit, so a script's last mail is sent too.
+_senders = ThreadPoolExecutor(4, "threadfold-mail")
+_unsent: set[Future[None]] = set()
 
 
 def notify(workflow_id: int) -> None:
+    """Write the mail now, while the workflow is as it says, and leave the mail server to another thread."""
     try:
         for workflow in Workflow.objects.filter(pk=workflow_id, notify=True).exclude(owner__email=""):
-            _send(workflow)
-    except Exception:  # a mail that cannot be sent must not fail the write or the run behind it
+            sending = _senders.submit(_send, workflow_id, _compose(workflow))
+            _unsent.add(sending)
+            sending.add_done_callback(_unsent.discard)
+    except Exception:  # it must not fail the write or the run behind it
+        logger.exception("The e-mail for workflow %d could not be written.", workflow_id)
+
+
+def wait_until_sent() -> None:
+    wait(_unsent.copy(), settings.EMAIL_TIMEOUT)
+
+
+def _send(workflow_id: int, message: EmailMessage) -> None:
+    try:
+        message.send()
+    except Exception:
         logger.exception("The e-mail for workflow %d was not sent.", workflow_id)
 
 
-def _send(workflow: Workflow) -> None:
+def _compose(workflow: Workflow) -> EmailMessage:
     conversation = Conversation(workflow, Flag.READ_NOTIFICATIONS)
     failed = workflow.status == Workflow.Status.FAILED
     link = options.URL.rstrip("/") + reverse("conversation", args=[workflow.pk])
@@ -44,4 +63,4 @@ def _send(workflow: Workflow) -> None:
     context = {"workflow": workflow, "failed": failed, "run": run, "link": link}
     body = render_to_string("mail/notice.txt", {**context, "questions": questions, "interrupts": interrupts})
     subject = f"{'Failed' if failed else 'Waiting for your answer'}: {preview(str(workflow), 80)}"
-    send_mail(subject, storable(body), None, [workflow.owner.email])
+    return EmailMessage(subject, storable(body), to=[workflow.owner.email])

@@ -41,8 +41,8 @@ def parse_cursor(text: str) -> Cursor:
 
 
 class Stream:
-    def __init__(self, workflow_id: int, cursor: Cursor) -> None:
-        self._workflow_id, self._cursor = workflow_id, cursor
+    def __init__(self, viewer: Any, cursor: Cursor) -> None:
+        self._workflow_id, self._cursor = getattr(viewer, "workflow_id", viewer), cursor
         self._opened: datetime = timezone.now()
         self._told: dict[str | None, tuple[Any, ...]] = {}
         self._more = False
