@@ -16,14 +16,16 @@ from rest_framework.response import Response
 
 from checkpoints.api import posting
 from checkpoints.encoding.json import plain_fields, plain_item
+from checkpoints.inspector.states import derived_values
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store.reader import Reader
 from threadfold.records import Write
-from threadfold.values import typed
+from threadfold.values import State, size_of, typed
 from workflows.api.base import AnyJSON, JSONObject, Text, WorkflowRoutes, validated
 from workflows.api.pagination import NewestFirst, PageParameters
 
 _BYTES_PER_PAGE = 64 * 2**20
+DERIVED_HELP = "The `DeltaChannel`s that are between snapshots, worked out from their writes. Absent if none."
 
 
 class HeaderSerializer(serializers.Serializer):
@@ -42,6 +44,7 @@ class CheckpointSerializer(HeaderSerializer):
     source = serializers.ChoiceField(["blobs", "legacy"])  # type: ignore[assignment]
     metadata = JSONObject()
     checkpoint = JSONObject()
+    derived_values = JSONObject(required=False, help_text=DERIVED_HELP)
     checkpoint_writes = WriteSerializer(many=True)
 
 
@@ -68,9 +71,20 @@ class CheckpointFilter(django_filters.FilterSet):
 class _ByThreadTs(NewestFirst):
     field = "thread_ts"
 
+    def paginate_queryset(self, queryset: Any, request: Any, view: Any = None) -> list[Any]:
+        self._reader, self._channels = Reader(view.workflow), _channels(view.parameters(ChannelParameters))
+        return super().paginate_queryset(queryset, request, view)
+
     def fitting(self, rows: list[Any]) -> list[Any]:
-        totals = accumulate(header.full_size for header in rows)
-        return [row for row, total in zip(rows, totals, strict=True) if total <= _BYTES_PER_PAGE] or rows[:1]
+        """A header knows the size of what it stores. Derived values have to be worked out to be counted."""
+        rows = _within_budget(rows, {})
+        self.derived = derived_values(self._reader, rows, self._channels)
+        return _within_budget(rows, self.derived)
+
+
+def _within_budget(headers: list[CheckpointHeader], derived: dict[int, State]) -> list[CheckpointHeader]:
+    totals = accumulate(header.full_size + size_of(derived.get(header.pk, {})) for header in headers)
+    return headers[: max(sum(total <= _BYTES_PER_PAGE for total in totals), 1)]
 
 
 class CheckpointViews(WorkflowRoutes):
@@ -78,19 +92,22 @@ class CheckpointViews(WorkflowRoutes):
     filter_backends = [DjangoFilterBackend]
     filterset_class = CheckpointFilter
     pagination_class = _ByThreadTs
+    paginator: _ByThreadTs
 
     @extend_schema(parameters=[PageParameters, ChannelParameters], responses=CheckpointSerializer(many=True))
     def list(self, request: Request, id: int) -> Response:
         """The checkpoints of every lineage, newest first."""
         reader = Reader(self.workflow)
         headers = self.paginate_queryset(self.filter_queryset(reader.headers)) or []
-        return self.get_paginated_response(_shown(reader, headers, self.parameters(ChannelParameters)))
+        channels = _channels(self.parameters(ChannelParameters))
+        return self.get_paginated_response(_shown(reader, headers, channels, self.paginator.derived))
 
     @extend_schema(parameters=[AddressParameters], responses=CheckpointSerializer)
     def by_thread_ts(self, request: Request, id: int) -> Response:
         """One checkpoint."""
         asked, reader = self.parameters(AddressParameters), Reader(self.workflow)
-        return Response(_shown(reader, [reader.get(asked["thread_ts"], asked["checkpoint_ns"])], asked)[0])
+        headers, channels = [reader.get(asked["thread_ts"], asked["checkpoint_ns"])], _channels(asked)
+        return Response(_shown(reader, headers, channels, derived_values(reader, headers, channels))[0])
 
     @extend_schema(request=posting.PostedCheckpointSerializer, responses={201: HeaderSerializer})
     def create(self, request: Request, id: int) -> Response:
@@ -111,11 +128,16 @@ class CheckpointViews(WorkflowRoutes):
         return Response({"count": len(post["checkpoint_writes"])}, 201)
 
 
+def _channels(asked: dict[str, Any]) -> set[str] | None:
+    if "channels" not in asked:
+        return None
+    return {name for part in asked["channels"].split(",") for name in (part, part.strip()) if name}
+
+
 def _shown(
-    reader: Reader, headers: Sequence[CheckpointHeader], asked: dict[str, Any]
+    reader: Reader, headers: Sequence[CheckpointHeader], channels: set[str] | None, derived: dict[int, State]
 ) -> list[dict[str, Any]]:
-    if "channels" in asked:
-        channels = {name for part in asked["channels"].split(",") for name in (part, part.strip()) if name}
+    if channels is not None:
         states = {header.pk: reader.values(header, channels) for header in headers}
     else:
         states = {step.header.pk: step.state for step in reader.walk(headers)}
@@ -131,6 +153,7 @@ def _shown(
                 **plain_fields(header.contents.fields),
                 "channel_values": plain_fields(states[header.pk], read),
             },
+            **({"derived_values": plain_fields(derived[header.pk], read)} if header.pk in derived else {}),
             "checkpoint_writes": [_shown_write(write) for write in writes[header.pk]],
         }
         for header in headers

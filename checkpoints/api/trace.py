@@ -9,9 +9,11 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 
+from checkpoints.api.checkpoints import DERIVED_HELP
 from checkpoints.encoding.json import plain, plain_fields
 from checkpoints.errors import NotFound
 from checkpoints.inspector import trace
+from checkpoints.inspector.states import derived_values
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from workflows.api.base import AnyJSON, AsciiJSONRenderer, JSONObject, Text, WorkflowRoutes
@@ -33,6 +35,7 @@ class TraceSerializer(serializers.Serializer):
     thread = AnyJSON(help_text='"full", or the number of the thread group.')
     thread_ts = Text(required=False)
     channel_values = JSONObject(required=False)
+    derived_values = JSONObject(required=False, help_text=DERIVED_HELP)
     channel_changes = JSONObject(required=False)
 
 
@@ -61,11 +64,16 @@ class TraceViews(WorkflowRoutes):
             head = trace.end_of_group(reader, head, int(asked["thread"]))
         place = {"thread": head.current_thread, "thread_ts": head.thread_ts}
         values = plain_fields(reader.values(head))
+        derived = plain_fields(derived_values(reader, [head]).get(head.pk, {}))
         if as_lines:
-            return json_lines(
-                request, ({"channel": name, **place, "value": value} for name, value in values.items())
-            )
-        return Response({**place, "channel_values": values})
+            lines = [{"channel": name, **place, "value": value} for name, value in values.items()]
+            lines += [
+                {"channel": name, **place, "value": value, "derived": True} for name, value in derived.items()
+            ]
+            return json_lines(request, iter(lines))
+        return Response(
+            {**place, "channel_values": values, **({"derived_values": derived} if derived else {})}
+        )
 
 
 def _changes(reader: Reader, head: CheckpointHeader | None) -> Iterator[dict[str, Any]]:

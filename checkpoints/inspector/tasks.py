@@ -20,6 +20,7 @@ from threadfold.values import NONE
 from workflows.db.batches import batches
 from workflows.limits import storable
 
+ANSWER = "__answer__"  # the channel of a write that records how an interrupt was answered
 _NO_TASK = "00000000-0000-0000-0000-000000000000"  # the id of what a `Command` from outside writes
 _NOT_OUTPUT = {ERROR, INTERRUPT, RESUME, "__error_source_node__"}
 _EDGE, _JOIN = "branch:to:", "join:"  # the channels that make a node due
@@ -56,7 +57,7 @@ def tasks_from(reader: Reader, header: CheckpointHeader, writes: Iterable[Write]
     """The tasks that start from a checkpoint. Pass its `writes` if you have read them already."""
     by_task: dict[str, list[Write]] = {}
     for write in reader.writes([header])[header.pk] if writes is None else writes:
-        if write.task_id != _NO_TASK:
+        if write.task_id != _NO_TASK and write.channel != ANSWER:
             by_task.setdefault(write.task_id, []).append(write)
     sent = list(_sent(reader, header))
     due = {task.id: task for task in (*_triggered(header), *sent)}
@@ -115,7 +116,9 @@ def _triggered(header: CheckpointHeader) -> Iterator[Task]:
     """The tasks that edges lead to."""
     alive = header.channel_keys or []
     updated = checkpoint_field(header, "updated_channels", list) or [c for c in alive if c.startswith(_EDGE)]
-    ready = [channel for channel in updated if str(channel).startswith((_EDGE, _JOIN))]
+    ready = [
+        channel for channel in updated if isinstance(channel, str) and channel.startswith((_EDGE, _JOIN))
+    ]
     for node in dict.fromkeys(channel.rpartition(":")[2] for channel in ready):
         joins = sorted(c for c in alive if c.startswith(_JOIN) and c.endswith(f":{node}"))
         yield Task(_task_id(header, node, "__pregel_pull", _EDGE + node, *joins), node)

@@ -1,0 +1,154 @@
+"""The state at a checkpoint as a person wants it: with `DeltaChannel`s, and without LangGraph's wiring."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+
+from checkpoints.inspector.derived import Reducer, as_in_snapshot
+from checkpoints.inspector.differences import Difference, appended, differences, only_appends
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.fold import members
+from checkpoints.store.reader import Reader, parents_first
+from threadfold.edits import WHOLE, Edit, apply
+from threadfold.records import Write
+from threadfold.values import Item, State, Value, content_of, is_snapshot
+
+_CONTROL_PREFIXES = ("branch:", "join:", "start:", "__pregel_")
+_CONTROL_CHANNELS = ("__start__", "__input__", "__interrupt__")
+
+
+def is_control(channel: str) -> bool:
+    """Whether LangGraph only uses the channel to decide what runs next."""
+    return channel in _CONTROL_CHANNELS or channel.startswith(_CONTROL_PREFIXES)
+
+
+class LazyState:
+    """Reads a channel only when it is asked for, since a long list costs as many rows as it has items."""
+
+    def __init__(self, reader: Reader, header: CheckpointHeader) -> None:
+        self.header = header
+        self.from_blobs = reader.source(header) == "blobs"
+        self.known: dict[str, Value | None] = {}
+        self.reducers: dict[str, Reducer] = {}
+        self._reader = reader
+        if not self.from_blobs:
+            self.known.update(reader.values(header))
+        self.stored = members(header) if self.from_blobs else list(self.known)
+        self.derived = [channel for channel in header.delta_channels() if channel not in self.stored]
+
+    @cached_property
+    def channels(self) -> list[str]:
+        return [channel for channel in (*self.derived, *self.stored) if not is_control(channel)]
+
+    def value(self, channel: str) -> Value | None:
+        return self.values([channel]).get(channel)
+
+    def values(self, channels: Collection[str]) -> State:
+        """Those of `channels` that have a value."""
+        unread = [channel for channel in channels if channel not in self.known]
+        if stored := [channel for channel in unread if channel in self.stored]:
+            self.known.update(self._reader.values(self.header, stored))
+        if derived := [channel for channel in unread if channel in self.derived]:
+            history = self._reader.history(self.header, derived)
+            for channel in derived:
+                writes = _items(history.writes, channel)
+                self.known[channel] = self.reduce(channel, history.seeds.get(channel), writes)
+        return {channel: value for channel in channels if (value := self.known.get(channel)) is not None}
+
+    def reduce(self, channel: str, value: Value | None, writes: list[Item]) -> Value | None:
+        return self.reducers.setdefault(channel, Reducer(channel)).apply(value, writes)
+
+    def weight(self, channel: str) -> int:
+        """Roughly the bytes that `value` would still have to read."""
+        source = self.header.contents.sources.get(channel)
+        return source.weight if source and channel not in self.known else 0
+
+
+class Transition:
+    """From a checkpoint's parent to the checkpoint, given its own blobs and the parent's pending writes.
+
+    What is known of `before` is carried over to `after`, so a run of transitions reads each channel once.
+    """
+
+    def __init__(
+        self, before: LazyState | None, after: LazyState, edits: dict[str, Edit], writes: Iterable[Write]
+    ) -> None:
+        self.before, self.after = before, after
+        self._edits, self._writes = edits, list(writes)
+        if before:
+            after.reducers = before.reducers
+            for channel in before.known:
+                self._carry_over(before, channel)
+
+    @property
+    def channels(self) -> list[str]:
+        return list(dict.fromkeys([*self.after.channels, *(self.before.channels if self.before else ())]))
+
+    def differences(self, channel: str) -> Iterator[Difference]:
+        before, after = self.before, self.after
+        if before is None:
+            return differences((channel,), None, after.value(channel))
+        if self._is_untouched(before, channel):
+            return iter(())
+        if (
+            self._in_both_as_blobs(before, channel)
+            and (edit := self._edits.get(channel))
+            and only_appends(edit)
+        ):
+            return appended((channel,), edit)
+        old = before.value(channel)
+        self._carry_over(before, channel)
+        new = after.value(channel)
+        if new is not None and (is_snapshot(new) or channel in after.derived):
+            if old is None and content_of(new) in ([], {}):
+                return iter(())  # a `DeltaChannel` starts out empty
+            if old is not None and is_snapshot(new):
+                old = as_in_snapshot(old, new)
+        return differences((channel,), old, new)
+
+    def _is_untouched(self, before: LazyState, channel: str) -> bool:
+        if channel in self.after.derived:
+            return not _items(self._writes, channel)
+        return self._in_both_as_blobs(before, channel) and (
+            before.header.contents.sources[channel] == self.after.header.contents.sources[channel]
+        )
+
+    def _in_both_as_blobs(self, before: LazyState, channel: str) -> bool:
+        return all(state.from_blobs and channel in state.stored for state in (before, self.after))
+
+    def _carry_over(self, before: LazyState, channel: str) -> None:
+        after, old = self.after, before.known.get(channel)
+        if channel in after.known:
+            return
+        edit = self._edits.get(channel)
+        if channel in after.derived:
+            after.known[channel] = after.reduce(channel, old, _items(self._writes, channel))
+        elif self._is_untouched(before, channel):
+            after.known[channel] = old
+        elif (
+            edit and channel in after.stored and (edit[0] == WHOLE or self._in_both_as_blobs(before, channel))
+        ):
+            try:
+                after.known[channel] = apply(old, edit)
+            except ValueError as error:
+                raise after.header.broken(f"its blob of {channel!r} is damaged ({error})") from None
+
+
+def derived_values(
+    reader: Reader, headers: Sequence[CheckpointHeader], channels: Collection[str] | None = None
+) -> dict[int, State]:
+    """By header id, the values of the `DeltaChannel`s that are between snapshots, where there are any."""
+    deriving = parents_first([header for header in headers if header.delta_channels()])
+    writes = reader.writes(deriving, list({c for header in deriving for c in header.delta_channels()}))
+    states: dict[int | None, LazyState] = {}
+    found = {}
+    for header in deriving:
+        state = states[header.pk] = LazyState(reader, header)
+        if before := states.get(header.parent_id):
+            Transition(before, state, {}, writes[before.header.pk])  # spares reading the history again
+        if values := state.values([c for c in state.derived if channels is None or c in channels]):
+            found[header.pk] = values
+    return found
+
+
+def _items(writes: Iterable[Write], channel: str) -> list[Item]:
+    return [write.item for write in writes if write.channel == channel]

@@ -1,0 +1,200 @@
+"""The one model of a step, which the API, the pages and the admin all render.
+
+A step is a checkpoint, seen from its parent: the nodes that made it, and what they changed.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from itertools import islice
+from typing import Any, NamedTuple
+
+from checkpoints.inspector.differences import Difference, Path
+from checkpoints.inspector.states import LazyState, Transition
+from checkpoints.inspector.tasks import Task, checkpoint_field, errors_of, find_subgraphs, tasks_from
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
+from threadfold.records import Write
+from workflows.db.batches import batches
+
+_NOT_NODES = {"__input__", "__interrupt__", "__snapshot_bumps__"}  # LangGraph's own keys in `versions_seen`
+_BATCH = 100
+MOST_SEARCHED = 2000  # steps that one page looks through for the changes of a channel
+
+
+@dataclass
+class Step:
+    header: CheckpointHeader
+    parent: CheckpointHeader | None
+    nodes: list[str]  # whose writes made this state
+    made_by: list[Task]  # their tasks
+    next_tasks: list[Task]  # those that start from this state
+    changes: dict[str, list[Difference]]  # by channel, up to the number that was asked for
+
+    @property
+    def number(self) -> int | None:
+        number = self.header.metadata_value("step")
+        return number if isinstance(number, int) else None
+
+    @property
+    def source(self) -> str | None:
+        """LangGraph's `input`, `loop`, `update` or `fork`."""
+        source = self.header.metadata_value("source")
+        return source if isinstance(source, str) else None
+
+    @property
+    def created_at(self) -> datetime | None:
+        return _created_at(self.header)
+
+    @property
+    def duration(self) -> timedelta | None:
+        """Since the parent, if nodes ran in between. It includes any wait for an answer."""
+        start, end = self.parent and _created_at(self.parent), self.created_at
+        return (
+            end - start if start and end and start <= end and self.source == "loop" and self.nodes else None
+        )
+
+    @property
+    def errors(self) -> list[dict[str, str]]:
+        return errors_of(self.next_tasks)
+
+    @property
+    def interrupts(self) -> list[dict[str, Any]]:
+        return [{**each, "node": task.node} for task in self.next_tasks for each in task.interrupts]
+
+    @property
+    def subgraphs(self) -> list[str]:
+        return _namespaces(self.made_by)
+
+    @property
+    def next_subgraphs(self) -> list[str]:
+        return _namespaces(self.next_tasks)
+
+
+class Page(NamedTuple):
+    steps: list[Step]  # newest first
+    rest: CheckpointHeader | None  # the head of the next page
+
+
+def page(reader: Reader, head: CheckpointHeader, size: int, *, under: Path = (), most: int = 1) -> Page:
+    """The newest steps on the path to `head`, with `most` differences for each channel.
+
+    `under` keeps those that changed one channel, or one part of it. Such a page ends early once it
+    has looked through `MOST_SEARCHED` steps.
+    """
+    found: list[Step] = []
+    rest: CheckpointHeader | None = head
+    wanted = size + bool(under)  # one more match tells that there is a next page
+    window, searched = wanted, 0
+    while rest and len(found) < wanted and searched < MOST_SEARCHED:
+        start = _last_write(reader, rest, str(under[0])) if under else rest
+        path = [start, *islice(reader.ancestors(start), window)]
+        steps = read_steps(reader, path[:window][::-1], under=under, most=most)
+        found += reversed([step for step in steps if step.changes or not under])
+        rest = path[window] if len(path) > window else None
+        searched += window
+        window = min(max(window * 2, _BATCH), MOST_SEARCHED - searched)
+    return Page(found[:size], found[size].header if len(found) > size else rest)
+
+
+def read_steps(
+    reader: Reader, headers: Sequence[CheckpointHeader], *, under: Path = (), most: int | None = 1
+) -> list[Step]:
+    """The steps at any checkpoints. It is cheapest when each follows its parent."""
+    return _with_subgraphs(reader, [step for step, _ in _walk(reader, headers, under, most)])
+
+
+def read_step(reader: Reader, header: CheckpointHeader) -> tuple[Step, Transition]:
+    """One step with all its differences, and the states before and after it."""
+    [(step, transition)] = _walk(reader, [header], (), None)
+    return _with_subgraphs(reader, [step])[0], transition
+
+
+def _walk(
+    reader: Reader, headers: Sequence[CheckpointHeader], under: Path, most: int | None
+) -> Iterator[tuple[Step, Transition]]:
+    state: LazyState | None = None
+    tasks: list[Task] = []
+    for batch in batches(headers, _BATCH):
+        known = {header.pk: header for header in batch}
+        known |= reader.headers.in_bulk({each.parent_id for each in batch if each.parent_id} - known.keys())
+        edits, writes = reader.edits(batch), reader.writes(list(known.values()))
+        for header in batch:
+            parent = known.get(header.parent_id or 0)
+            if parent is None and header.parent_id:
+                raise header.broken(f"its parent {header.parent_ts} is missing")
+            led_here: Iterable[Write] = writes[parent.pk] if parent else ()
+            if parent is None:
+                state, tasks = None, []
+            elif state is None or state.header != parent:
+                state, tasks = LazyState(reader, parent), tasks_from(reader, parent, led_here)
+            transition = Transition(state, LazyState(reader, header), edits[header.pk], led_here)
+            nodes, made_by = _makers(header, parent, tasks)
+            state, tasks = transition.after, tasks_from(reader, header, writes[header.pk])
+            yield Step(header, parent, nodes, made_by, tasks, _changes(transition, under, most)), transition
+
+
+def _changes(transition: Transition, under: Path, most: int | None) -> dict[str, list[Difference]]:
+    """Empty if the part `under` did not change."""
+    changes = {}
+    if under:
+        channel = str(under[0])
+        found = transition.differences(channel) if channel in transition.channels else iter(())
+        inside = (each for each in found if each.path[: len(under)] == under[: len(each.path)])
+        if not (kept := list(islice(inside, most))):
+            return {}
+        changes[channel] = kept
+    for channel in transition.channels:
+        if channel not in changes and (kept := list(islice(transition.differences(channel), most))):
+            changes[channel] = kept
+    return changes
+
+
+def _makers(
+    header: CheckpointHeader, parent: CheckpointHeader | None, tasks: list[Task]
+) -> tuple[list[str], list[Task]]:
+    """The nodes that made a checkpoint, and their tasks among those that started from its parent.
+
+    Several children can share a parent, so its tasks alone do not tell. `versions_seen` names the
+    nodes that an edge started. Those that a `Send` started leave no mark there.
+    """
+    seen = checkpoint_field(header, "versions_seen", dict)
+    seen_before = checkpoint_field(parent, "versions_seen", dict) if parent else {}
+    marked = [node for node in seen if node not in _NOT_NODES and seen[node] != seen_before.get(node)]
+    if not seen:  # the writer keeps no such record
+        made_by = [task for task in tasks if task.finished]
+    elif header.metadata_value("source") == "loop":
+        made_by = [task for task in tasks if task.node in marked or task.send is not None]
+    else:  # an input, a fork or an edit, which takes over at most the tasks that had finished
+        made_by = [task for task in tasks if task.node in marked and task.finished]
+    return list(dict.fromkeys([*(task.node for task in made_by if task.node), *marked])), made_by
+
+
+def _with_subgraphs(reader: Reader, steps: list[Step]) -> list[Step]:
+    started = {id(task): (step.header, task) for step in steps for task in step.next_tasks}
+    started |= {id(task): (step.parent, task) for step in steps if step.parent for task in step.made_by}
+    find_subgraphs(reader, list(started.values()))
+    return steps
+
+
+def _namespaces(tasks: list[Task]) -> list[str]:
+    return list(dict.fromkeys(name for task in tasks for name in task.subgraphs))
+
+
+def _last_write(reader: Reader, header: CheckpointHeader, channel: str) -> CheckpointHeader:
+    """Passes over the steps since a channel's newest blob, if its version shows that none wrote it."""
+    source = header.contents.sources.get(channel)
+    version = checkpoint_field(header, "channel_versions", dict).get(channel)
+    if source and version and channel in (header.channel_keys or ()) and reader.source(header) == "blobs":
+        for writer in reader.headers.filter(pk=source.header_id):
+            if checkpoint_field(writer, "channel_versions", dict).get(channel) == version:
+                return writer
+    return header
+
+
+def _created_at(header: CheckpointHeader) -> datetime | None:
+    try:
+        moment = datetime.fromisoformat(checkpoint_field(header, "ts", str))
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
