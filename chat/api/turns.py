@@ -10,6 +10,7 @@ from rest_framework.response import Response
 from chat.api import turn_shapes
 from chat.api.reading import ReadingViews
 from chat.live import sse
+from chat.live.viewers import Viewer
 from chat.models import Run
 from chat.runs import lifecycle, turns
 from chat.runs.request import Turn
@@ -49,7 +50,8 @@ class TurnViews(ReadingViews):
 
 
 def _started(run: Run, wait: bool) -> Response:
-    return Response(sse.run_as_json(lifecycle.wait(run))) if wait else Response(sse.run_as_json(run), 202)
+    run = lifecycle.wait(run) if wait else run  # still active if the server stops first
+    return Response(sse.run_as_json(run), 202 if run.active else 200)
 
 
 class _EventRenderer(AsciiJSONRenderer):
@@ -66,7 +68,7 @@ class EventViews(WorkflowRoutes):
         parameters=[turn_shapes.EventParameters], responses={(200, _EventRenderer.media_type): str}
     )
     def events(self, request: Request, id: int) -> StreamingHttpResponse:
-        """Server-sent events: `token`, `message` and `status`. `Last-Event-ID` replays messages."""
+        """Server-sent events: `token`, `message`, `step` and `status`. `Last-Event-ID` replays messages."""
         last = request.headers.get("Last-Event-ID") or request.query_params.get("last_event_id")
         if last:
             cursor = sse.parse_cursor(
@@ -74,8 +76,9 @@ class EventViews(WorkflowRoutes):
             )
         else:
             cursor = sse.current_cursor(self.workflow)
+        viewer = Viewer.of(request, self.workflow)
         connections.release()
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingHttpResponse(
-            sse.Stream(id, cursor).events(), _EventRenderer.media_type, headers=headers
+            sse.Stream(viewer, cursor).events(), _EventRenderer.media_type, headers=headers
         )

@@ -31,6 +31,10 @@ class Run(models.Model):
     # The reply that it is writing, or was writing when it ended, which no checkpoint holds yet.
     draft = models.TextField(blank=True, default="", db_default="")
     draft_id = models.TextField(blank=True, default="", db_default="")  # that message's id
+    # For going on after its process has died; see `chat.runs.restart` and `chat.runs.progress`.
+    restarts = models.IntegerField(default=0, db_default=0)
+    tools_in_flight = models.JSONField(default=dict, db_default={})
+    answers_used = models.IntegerField(default=0, db_default=0)
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     heartbeat_at = models.DateTimeField(default=timezone.now)
 

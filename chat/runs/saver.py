@@ -10,7 +10,8 @@ from langgraph.checkpoint.serde.event_hooks import register_serde_event_listener
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.pregel import Pregel
 
-from chat.models import ACTIVE_STATUSES, Run
+from chat.models import Run
+from chat.runs import lease, progress
 from checkpoints.encoding.json import json_item
 from checkpoints.store.local import LocalStore
 from checkpoints.store.pending import write_pending
@@ -25,10 +26,6 @@ from workflows.models import Workflow
 
 class NotResumable(Conflict):
     code = "not_resumable"
-
-
-class RunEnded(Exception):
-    """The run was cancelled or given up for dead, so it may write no more."""
 
 
 _loading = threading.local()
@@ -77,7 +74,7 @@ class _RunStore(LocalStore):
         record = super().get(address)
         if record and not record.checkpoint_ns:
             foreign = {c: record.values.pop(c) for c in record.values.keys() - self._channels}
-            if record.thread_ts == self._run.start_ts:
+            if record.thread_ts == self._run.head_ts:
                 self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_control(c)}
         return record
 
@@ -97,13 +94,12 @@ class _RunStore(LocalStore):
         with writing():
             self._fence()
             write_pending(self.owner_id, address, writes, create=False)
+            progress.note_writes(self._run, writes)
 
     def _fence(self, **changes: str) -> None:
         Workflow.objects.locked(self._run.workflow_id)
-        if not Run.objects.filter(pk=self._run.pk, status__in=ACTIVE_STATUSES).update(
-            status=F("status"), **changes
-        ):
-            raise RunEnded
+        if not lease.held(self._run).update(status=F("status"), **changes):
+            raise lease.RunEnded
 
 
 def bind(graph: Pregel, run: Run) -> Pregel:

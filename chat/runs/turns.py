@@ -14,7 +14,7 @@ from chat.agents.registry import graph_for
 from chat.live.status import Status, set_status
 from chat.messages.langchain import user_message
 from chat.models import ACTIVE_STATUSES, Run, Tip
-from chat.runs import dispatch, lifecycle
+from chat.runs import dispatch
 from chat.runs.clarify import answer_message
 from chat.runs.fork import Opening
 from chat.runs.request import Turn
@@ -38,7 +38,6 @@ class TooManyTurns(ThreadfoldError):
 
 def start(workflow: Workflow, turn: Turn) -> Run:
     graph = graph_for(workflow.agent)
-    lifecycle.fail_abandoned(workflow.runs.all())
     with connections.writing():
         conversation = Conversation(Workflow.objects.locked(workflow.pk))
         try:
