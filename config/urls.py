@@ -7,6 +7,7 @@ from django.views.decorators.http import require_safe
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 import chat.urls
+from chat.api import metrics
 from workflows.api.base import no_such_route
 from workflows.middleware.outage import healthz
 
@@ -39,4 +40,5 @@ urlpatterns = [
     ),
     path("admin/", admin.site.urls),
     path("healthz", healthz),
+    path("metrics", metrics.scrape),
 ]

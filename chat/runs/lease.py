@@ -48,6 +48,11 @@ def claim(run_id: uuid.UUID | str) -> Run | None:
 
 
 @connections.borrowing
+def is_held(run: Run) -> bool:
+    return held(run).exists()
+
+
+@connections.borrowing
 def renew(run: Run) -> bool:
     """Gives whether this process still holds the run."""
     with connections.writing():

@@ -31,6 +31,8 @@ def take_over(run: Run) -> None:
             lease.held(run).update(
                 status=Run.Status.QUEUED,
                 restarts=run.restarts + 1,
+                draft="",
+                draft_id="",
                 heartbeat_at=timezone.now() - timedelta(seconds=options.RUN_LEASE_SECONDS),  # due at once
             )
 
@@ -48,7 +50,7 @@ def _obstacle(run: Run) -> str | None:
 
 
 async def input_for(run: Run, graph: Pregel, first_input: Any) -> Any:
-    """What to hand the graph at `run.head_ts`, given what the run began with. `Conflict` if nothing is safe."""
+    """What to hand the graph at `run.head_ts`. `Conflict` if nothing is safe."""
     if not run.restarts:
         return first_input
     if run.head_ts == run.start_ts:

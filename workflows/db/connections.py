@@ -67,6 +67,13 @@ def _borrowed() -> Iterator[None]:
         _idle.append(lent)
 
 
+@borrowing
+def ping() -> None:
+    """`Unavailable` unless the database answers."""
+    with current().cursor() as cursor:
+        cursor.execute("SELECT 1")
+
+
 def release() -> None:
     """Give this thread's connection back before a long wait. The next query takes another."""
     if not current().in_atomic_block:

@@ -1,0 +1,55 @@
+"""`/metrics`, for Prometheus: what the processes have counted, and what the database holds."""
+
+from collections.abc import Iterator
+
+from django.db.models import Count
+from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.http import require_safe
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from chat.models import Run
+from checkpoints.inspector.sizes import database_size
+from workflows import metrics
+from workflows.conf import options
+from workflows.db import connections
+from workflows.errors import ThreadfoldError
+from workflows.refusals import error_body, error_headers
+from workflows.tokens import BadToken
+
+
+@require_safe
+def scrape(request: HttpRequest) -> HttpResponse:
+    if not (token := options.METRICS_TOKEN.strip()):
+        raise Http404
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not constant_time_compare(given, token):
+        error = BadToken("Send THREADFOLD_METRICS_TOKEN as a bearer token.")
+        return JsonResponse(error_body(error), status=error.status, headers=error_headers(error))
+    return HttpResponse(generate_latest(_Everything()), CONTENT_TYPE_PLAIN_0_0_4)
+
+
+class _Everything:
+    def collect(self) -> Iterator[Metric]:
+        yield from metrics.collect()
+        try:
+            stored = _of_the_database()
+        except ThreadfoldError:  # the other figures matter most at such a time
+            stored = []
+        yield GaugeMetricFamily("threadfold_database_up", "Whether it answered.", 1 if stored else 0)
+        yield from stored
+
+
+@connections.borrowing
+def _of_the_database() -> list[Metric]:
+    counts = dict(Run.objects.values_list("status").annotate(Count("pk")))
+    runs = GaugeMetricFamily("threadfold_runs", "Runs that are stored.", labels=["status"])
+    for status in Run.Status.values:
+        runs.add_metric([status], counts.get(status, 0))
+    return [
+        runs,
+        GaugeMetricFamily("threadfold_queue_depth", "Runs that wait to start.", counts.get("queued", 0)),
+        GaugeMetricFamily("threadfold_stored_bytes", "Bytes in use, indexes included.", database_size()),
+    ]
