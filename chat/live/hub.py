@@ -16,9 +16,11 @@ from typing import Any
 
 import psycopg
 
+from chat.live.viewers import Viewer, refusals
+from workflows import metrics
 from workflows.conf import options
 from workflows.db import connections, statements
-from workflows.errors import Unavailable
+from workflows.errors import ThreadfoldError
 from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
@@ -33,15 +35,20 @@ class Hub:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._streams: dict[int, dict[asyncio.Queue[Token | None], asyncio.AbstractEventLoop]] = {}
+        self._viewers: dict[asyncio.Queue[Token | None], Viewer] = {}
         self._watching = False
+        self.closed = False
         self._origin = secrets.token_hex(8)
 
     @contextmanager
-    def subscribe(self, workflow_id: int) -> Iterator[asyncio.Queue[Token | None]]:
-        """A queue of tokens, and of `None` whenever the workflow may have changed."""
+    def subscribe(self, viewer: Viewer) -> Iterator[asyncio.Queue[Token | None]]:
+        """A queue of tokens, and of `None` whenever the workflow or the viewer's access may have changed."""
+        workflow_id = viewer.workflow_id
         queue: asyncio.Queue[Token | None] = asyncio.Queue()
         with self._lock:
             self._streams.setdefault(workflow_id, {})[queue] = asyncio.get_running_loop()
+            self._viewers[queue] = viewer
+            metrics.set_open_streams(len(self._viewers))
             if not self._watching:
                 self._watching = True
                 threading.Thread(target=self._watch, name="threadfold-watcher", daemon=True).start()
@@ -49,9 +56,16 @@ class Hub:
             yield queue
         finally:
             with self._lock:
-                del self._streams[workflow_id][queue]
+                del self._streams[workflow_id][queue], self._viewers[queue]
+                metrics.set_open_streams(len(self._viewers))
                 if not self._streams[workflow_id]:
                     del self._streams[workflow_id]
+
+    def close(self) -> None:
+        """The process is stopping. Each stream sends what is new and ends, and its client reconnects."""
+        self.closed = True
+        for workflow_id in list(self._streams):
+            self.wake(workflow_id)
 
     def is_watched(self, workflow_id: int) -> bool:
         return workflow_id in self._streams
@@ -77,13 +91,16 @@ class Hub:
                 statements.query("SELECT pg_notify(%s, %s)", [_CHANNEL, payload])
 
     def _watch(self) -> None:
-        """While anyone listens: one query for all streams, and on PostgreSQL one LISTEN."""
+        """While anyone listens: a few queries for all streams together, and on PostgreSQL one LISTEN."""
         seen: dict[int, Any] = {}
         while True:
             try:
                 with ExitStack() as stack:
                     listener = stack.enter_context(_listen()) if connections.is_postgres() else None
-                    while watched := self._watched():
+                    while viewers := self._watchers():
+                        for viewer in connections.borrowing(refusals)(viewers):
+                            self.wake(viewer.workflow_id)
+                        watched = {viewer.workflow_id for viewer in viewers}
                         now = _last_changes(watched)
                         for workflow_id in watched:
                             if now.get(workflow_id) != seen.get(workflow_id, "unseen"):
@@ -91,16 +108,16 @@ class Hub:
                         seen = now
                         self._receive(listener)
                     return
-            except (psycopg.Error, Unavailable):
+            except (psycopg.Error, ThreadfoldError):
                 logger.warning("Event streams have lost the database, and will reconnect.")
                 time.sleep(1)
-                if not self._watched():
+                if not self._watchers():
                     return
 
-    def _watched(self) -> list[int]:
+    def _watchers(self) -> set[Viewer]:
         with self._lock:
             self._watching = bool(self._streams)
-            return list(self._streams)
+            return set(self._viewers.values())
 
     def _receive(self, listener: psycopg.Connection | None) -> None:
         if listener is None:
@@ -122,7 +139,7 @@ def _listen() -> psycopg.Connection:
 
 
 @connections.borrowing
-def _last_changes(workflow_ids: list[int]) -> dict[int, Any]:
+def _last_changes(workflow_ids: set[int]) -> dict[int, Any]:
     return dict(Workflow.objects.filter(pk__in=workflow_ids).values_list("pk", "updated_at"))
 
 

@@ -5,51 +5,57 @@ import json
 import time
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from django.db.models import Max, Q
 from django.utils import timezone
 
+from chat.live.arrivals import ALL_SENT, Arrivals, Cursor, since
 from chat.live.hub import Token, hub
-from chat.models import MessageNode, MessageRevision, Run
-from chat.tree.conversation import Conversation
-from chat.tree.entries import Entry
+from chat.live.viewers import Viewer, refusals
+from chat.models import ACTIVE_STATUSES, Run
 from checkpoints.errors import ThreadfoldError
 from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
 from workflows.db.connections import borrowing
 from workflows.models import Workflow
+from workflows.moment import at_one_moment
 
 _HEARTBEAT_SECONDS = 15
-_LIFETIME_SECONDS = 3600  # the client then reconnects, which checks its login again
-_HEADERS_PER_READ = 200
-_ALL_SENT = 10**9
-# An event's id: the header that it came with, and how many of that header's events have been sent.
-Cursor = tuple[int, int]
+_LIFETIME_SECONDS = 3600  # the client then reconnects
 
 
 def current_cursor(workflow: Workflow) -> Cursor:
-    return workflow.headers.aggregate(last=Max("pk", default=0))["last"], _ALL_SENT
+    return Cursor(Reader(workflow).headers.aggregate(last=Max("pk", default=0))["last"])
 
 
 def format_cursor(cursor: Cursor) -> str:
-    return str(cursor[0]) if cursor[1] == _ALL_SENT else f"{cursor[0]}.{cursor[1]}"
+    return str(cursor.header_id) if cursor.sent == ALL_SENT else f"{cursor.header_id}.{cursor.sent}"
 
 
 def parse_cursor(text: str) -> Cursor:
     header_id, _, sent = text.partition(".")
-    return int(header_id), int(sent or _ALL_SENT)
+    return Cursor(int(header_id), int(sent or ALL_SENT))
+
+
+class _Read(NamedTuple):
+    arrivals: Arrivals
+    newest_step: CheckpointHeader | None  # the last one written in any lineage, if it is new to this stream
+    statuses: list[dict[str, Any]]
 
 
 class Stream:
-    def __init__(self, viewer: Any, cursor: Cursor) -> None:
-        self._workflow_id, self._cursor = getattr(viewer, "workflow_id", viewer), cursor
+    def __init__(self, viewer: Viewer, cursor: Cursor) -> None:
+        self._viewer, self._cursor = viewer, cursor
+        self._last_step = cursor.header_id
         self._opened: datetime = timezone.now()
-        self._told: dict[str | None, tuple[Any, ...]] = {}
-        self._more = False
+        self._run_stages: dict[str, int] = {}  # how far each run was when it was last told
+        self._workflow_status: str | None = None  # as last told
 
     async def events(self) -> AsyncIterator[str]:
         deadline = time.monotonic() + _LIFETIME_SECONDS
-        with hub.subscribe(self._workflow_id) as queue:
+        with hub.subscribe(self._viewer) as queue:
             yield "retry: 1000\n\n"
             queue.put_nowait(None)
             heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
@@ -63,6 +69,7 @@ class Stream:
                 if token:
                     yield self._token(token)
                     continue
+                last_read = hub.closed
                 try:
                     read = await asyncio.to_thread(borrowing(self._read))
                 except ThreadfoldError as error:  # the client reconnects, and gets the refusal or the rest
@@ -71,77 +78,58 @@ class Stream:
                 # A message's tokens come before the message, though the read may have overtaken them.
                 queued = [queue.get_nowait() for _ in range(queue.qsize())]
                 tokens = [self._token(token) for token in queued if token]
-                if text := "".join([*tokens, *self._news(*read)]):
+                if text := "".join([*tokens, *self._news(read)]):
                     yield text
-                if self._more or None in queued:
+                if last_read:
+                    return
+                if read.arrivals.more or None in queued:
                     queue.put_nowait(None)
 
     def _token(self, token: Token) -> str:
         started = self._status({"run_id": token["run_id"], "status": "running", "workflow_status": "running"})
         return started + _event("token", token)
 
-    def _news(
-        self, messages: list[tuple[Cursor, dict[str, Any]]], statuses: list[dict[str, Any]]
-    ) -> Iterator[str]:
-        yield from (self._status(each) for each in statuses if each["status"] in ("queued", "running"))
-        for cursor, message in messages:
+    def _news(self, read: _Read) -> Iterator[str]:
+        """A run's start comes before what it wrote, and its end after."""
+        yield from (self._status(each) for each in read.statuses if each["status"] in ACTIVE_STATUSES)
+        for cursor, message in read.arrivals.messages:
             yield _event("message", message, cursor)
-        if not self._more:
-            yield from (self._status(each, self._cursor) for each in statuses)
+        self._cursor = read.arrivals.cursor
+        if step := read.newest_step:
+            self._last_step = step.pk
+            place = {"thread_ts": step.thread_ts, "checkpoint_ns": step.checkpoint_ns}
+            yield _event("step", {**place, "run_id": step.metadata_value("run_id")})
+        if not read.arrivals.more:
+            yield from (self._status(each, self._cursor) for each in read.statuses)
 
     def _status(self, status: dict[str, Any], cursor: Cursor | None = None) -> str:
         """Each status once, and a run's never backwards."""
-        run_id = status["run_id"]
-        rank = {"queued": 0, "running": 1}.get(status["status"], 2) if run_id else 0
-        told = self._told.get(run_id)
-        if told and (rank <= told[0] if run_id else told[1] == status["status"]):
+        if run_id := status["run_id"]:
+            stage = {"queued": 1, "running": 2}.get(status["status"], 3)
+            if stage <= self._run_stages.get(run_id, 0):
+                return ""
+            self._run_stages[run_id] = stage
+        elif status["status"] == self._workflow_status:
             return ""
-        self._told[run_id] = (rank, status["status"])
-        self._told[None] = (0, status["workflow_status"])
+        self._workflow_status = status["workflow_status"]
         return _event("status", {"error": None, "head": None, **status}, cursor)
 
-    def _read(self) -> tuple[list[tuple[Cursor, dict[str, Any]]], list[dict[str, Any]]]:
+    def _read(self) -> _Read:
+        if refusal := refusals([self._viewer]).get(self._viewer):
+            raise refusal
         # Runs first: a run that is seen to have ended has all its messages in the read that follows.
-        runs = Run.objects.filter(workflow=self._workflow_id).select_related("workflow")
-        recent = list(runs.filter(Q(heartbeat_at__gte=self._opened) | Q(status__in=["queued", "running"])))
+        runs = Run.objects.filter(workflow=self._viewer.workflow_id).select_related("workflow")
+        recent = list(runs.filter(Q(heartbeat_at__gte=self._opened) | Q(status__in=ACTIVE_STATUSES)))
         statuses = [
             {**run_as_json(run), "workflow_status": run.workflow.status}
             for run in sorted(recent, key=lambda run: run.created_at)
         ]
-        workflow = Workflow.objects.existing(self._workflow_id)
+        workflow = Workflow.objects.existing(self._viewer.workflow_id)
         if not recent or recent[0].workflow.status == workflow.status:
             status = {"status": workflow.status, "workflow_status": workflow.status}
             statuses.append({"run_id": None, **status, "head": workflow.newest_ts or None})
-        return self._messages(workflow), statuses
-
-    def _messages(self, workflow: Workflow) -> list[tuple[Cursor, dict[str, Any]]]:
-        conversation = Conversation(workflow)
-        last_id, sent = self._cursor
-        later = workflow.headers.filter(lineage=0, pk__gte=last_id + (sent == _ALL_SENT)).order_by("pk")
-        headers: dict[int, CheckpointHeader] = {header.pk: header for header in later[:_HEADERS_PER_READ]}
-        self._more = len(headers) == _HEADERS_PER_READ
-        if not headers:
-            return []
-        nodes = MessageNode.objects.filter(strand__workflow=workflow)
-        came: dict[int, dict[int, Entry]] = {pk: {} for pk in headers}
-        for node in nodes.filter(header__in=headers).order_by("depth"):
-            came[node.header_id][node.pk] = Entry(node)
-        for revision in MessageRevision.objects.filter(
-            strand__workflow=workflow, header__in=headers
-        ).order_by("pk"):
-            node = nodes.get(strand=revision.strand_id, depth=revision.depth)
-            entry = came[revision.header_id].setdefault(node.pk, Entry(node))
-            setattr(entry, "asked" if revision.asks else "rewrite", revision)
-        conversation.fill([entry for entries in came.values() for entry in entries.values()])
-        found = []
-        for pk, entries in came.items():
-            names = {"run_id": headers[pk].metadata_value("run_id"), "head": headers[pk].thread_ts}
-            numbered = enumerate(entries.values(), 1)
-            found += [
-                ((pk, n), {**entry.as_json(), **names}) for n, entry in numbered if (pk, n) > self._cursor
-            ]
-        self._cursor = (max(headers), _ALL_SENT)
-        return found
+        step = Reader(workflow).headers.filter(pk__gt=self._last_step).order_by("pk").last()
+        return _Read(at_one_moment(workflow, partial(since, workflow, self._cursor)), step, statuses)
 
 
 def run_as_json(run: Run) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Where a run executes: in a thread of this process, or in a `worker`. Also the janitor of dead runs."""
+"""Where a run executes: in a thread of this process, or in a `worker`. Also the janitor of lost runs."""
 
 import logging
 import threading
@@ -9,14 +9,15 @@ from contextlib import suppress
 from django.utils import timezone
 
 from chat.models import Run
-from chat.runs import lifecycle
+from chat.runs import lease, lifecycle, restart
 from chat.runs.executor import execute
 from workflows.conf import options
 from workflows.db import connections
-from workflows.errors import Invalid
+from workflows.errors import Invalid, NotFound, Unavailable
 
 logger = logging.getLogger("threadfold")
 TASK_NAME = "threadfold.run_turn"
+THREAD_NAME = "threadfold-run"
 
 
 def check_runner() -> None:
@@ -34,26 +35,43 @@ def dispatch(run_id: uuid.UUID) -> None:
         with suppress(AlreadyEnqueued):
             app.configure_task(TASK_NAME, queueing_lock=str(run_id)).defer(run_id=str(run_id))
     else:
-        threading.Thread(target=execute, args=[run_id], name="threadfold-run", daemon=True).start()
+        start_thread(run_id)
+
+
+def start_thread(run_id: uuid.UUID | str) -> threading.Thread:
+    thread = threading.Thread(target=execute, args=[run_id], name=THREAD_NAME, daemon=True)
+    thread.start()
+    return thread
 
 
 def start_janitor() -> None:
-    threading.Thread(target=_sweep_forever, name="threadfold-janitor", daemon=True).start()
+    threading.Thread(target=_sweep_until_stopped, name="threadfold-janitor", daemon=True).start()
 
 
-def _sweep_forever() -> None:
-    while True:
+def _sweep_until_stopped() -> None:
+    last_contact = time.monotonic()
+    while not lease.stopping.is_set():
         try:
+            connections.ping()
+            # Nobody could renew a lease while the database was away. Let the living do so first.
+            if time.monotonic() - last_contact > options.RUN_LEASE_SECONDS / 2:
+                time.sleep(options.RUN_LEASE_SECONDS / 2)
+            last_contact = time.monotonic()
             sweep()
+        except Unavailable:
+            logger.warning("Lost runs cannot be looked for while the database is away.")
         except Exception:
-            logger.exception("Dead runs could not be looked for.")
-        time.sleep(options.RUN_LEASE_SECONDS / 5)
+            logger.exception("Lost runs could not be looked for.")
+        lease.stopping.wait(options.RUN_LEASE_SECONDS / 5)
 
 
 @connections.borrowing
 def sweep() -> None:
-    lifecycle.fail_abandoned(Run.objects.all())
-    # Still queued: its job is waiting, or was lost with a process. A second job for it does no harm.
+    """Take over the runs whose process has died, and dispatch those that have been queued too long."""
+    for run in lifecycle.overdue(Run.objects.filter(status=Run.Status.RUNNING)):
+        with suppress(NotFound):
+            restart.take_over(run)
+    # Its job is waiting, or was lost with a process. A second job for it does no harm.
     for run in lifecycle.overdue(Run.objects.filter(status=Run.Status.QUEUED)):
         Run.objects.filter(pk=run.pk).update(heartbeat_at=timezone.now())
         dispatch(run.pk)

@@ -1,6 +1,6 @@
 """A run's status: waiting for it, ending it, and noticing that its process has died."""
 
-import time
+import threading
 import uuid
 from datetime import timedelta
 
@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from chat.live.status import Status, set_status
 from chat.models import ACTIVE_STATUSES, Run
+from chat.runs import lease
 from chat.tree.conversation import Conversation
 from workflows.conf import options
 from workflows.db import connections
@@ -16,7 +17,8 @@ from workflows.errors import NotFound
 from workflows.limits import storable
 from workflows.models import Workflow
 
-_ABANDONED = "The server stopped while the agent was answering. Your message is kept; try again."
+# Set when the process is about to end.
+stop_waiting = threading.Event()
 
 
 def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
@@ -27,10 +29,11 @@ def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
 
 
 def wait(run: Run) -> Run:
+    """The run once it has ended, or as it is when this process stops."""
     pause = 0.01
-    while run.active:
+    while run.active and not stop_waiting.is_set():
         connections.release()
-        time.sleep(pause)
+        stop_waiting.wait(pause)
         pause = min(pause * 1.3, 0.5)
         run = get(run.workflow, run.pk)
     return run
@@ -46,7 +49,9 @@ def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None
             "paused": paused,
             "heartbeat_at": timezone.now(),
         }
-        if not workflow.runs.filter(pk=run.pk, status__in=ACTIVE_STATUSES).update(**changes):
+        # Anyone may cancel it, but only the process that holds it may say how it went.
+        active = workflow.runs.filter(pk=run.pk, status__in=ACTIVE_STATUSES)
+        if not (active if status == Run.Status.CANCELLED else lease.held(run)).update(**changes):
             return
         if status == Run.Status.FAILED:
             set_status(workflow, Status.FAILED)
@@ -61,10 +66,3 @@ def overdue(runs: QuerySet[Run]) -> QuerySet[Run]:
     """The active runs whose heartbeat has stopped."""
     lease = timedelta(seconds=options.RUN_LEASE_SECONDS)
     return runs.filter(status__in=ACTIVE_STATUSES, heartbeat_at__lt=timezone.now() - lease)
-
-
-def fail_abandoned(runs: QuerySet[Run]) -> None:
-    if options.RUNNER == "procrastinate":  # there, a queued run is only waiting for a worker
-        runs = runs.exclude(status=Run.Status.QUEUED)
-    for run in overdue(runs):
-        end(run, Run.Status.FAILED, _ABANDONED)

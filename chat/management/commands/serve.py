@@ -1,3 +1,4 @@
+import math
 import os
 import secrets
 import socket
@@ -11,11 +12,11 @@ from django.core.management import CommandError, CommandParser, call_command
 from chat.agents.registry import graph_for
 from chat.runs.dispatch import check_runner
 from chat.transcripts import demo
-from workflows.conf import agent_names
+from workflows import conf, metrics
 from workflows.db import connections
 from workflows.management.base import ThreadfoldCommand
 
-_SECONDS_TO_STOP = 3  # an open event stream would hold a shutdown up forever
+_SECONDS_FOR_REQUESTS = 5  # to finish, once the time for runs is over
 
 
 class Command(ThreadfoldCommand):
@@ -39,7 +40,8 @@ class Command(ThreadfoldCommand):
         if workers < 1 or (workers > 1 and not connections.is_postgres()):
             raise CommandError("--workers must be 1, or more with PostgreSQL. Set DATABASE_URL to use that.")
         check_runner()
-        for name in agent_names():
+        metrics.start_afresh()
+        for name in conf.agent_names():
             graph_for(name)
         try:
             socket.create_server(
@@ -61,10 +63,10 @@ class Command(ThreadfoldCommand):
             host=host,
             port=port,
             workers=workers,
-            lifespan="off",
+            lifespan="auto",
             log_config=None,
             access_log=False,
-            timeout_graceful_shutdown=_SECONDS_TO_STOP,
+            timeout_graceful_shutdown=math.ceil(conf.options.STOP_SECONDS) + _SECONDS_FOR_REQUESTS,
             timeout_worker_healthcheck=60,  # a worker imports LangChain first
         )
 

@@ -1,4 +1,4 @@
-import logging
+import asyncio
 from typing import Any
 
 from django.core.management import CommandError, CommandParser
@@ -23,5 +23,4 @@ class Command(ThreadfoldCommand):
 
         connections.release()
         start_janitor()
-        logging.getLogger("threadfold").info("The worker is waiting for turns.")
-        work(concurrency)
+        asyncio.run(work(concurrency))
