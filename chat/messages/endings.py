@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from chat.messages.loose import object_of
+
 # Each reason that the API gives as `incomplete`, and what a page says about it.
 NOTICES = {
     "length": "This reply was cut off at the model's length limit.",
@@ -38,15 +40,15 @@ def incomplete(stored: Any) -> Incomplete | None:
     """What is wrong with an agent's reply, given as plain data. `None` if it is whole."""
     if not isinstance(stored, dict):
         return None
-    fields = {**_object(stored.get("additional_kwargs")), **stored}
-    metadata = _object(fields.get("response_metadata"))
+    fields = {**object_of(stored.get("additional_kwargs")), **stored}
+    metadata = object_of(fields.get("response_metadata"))
     content = fields.get("content")
     blocks = content if isinstance(content, list) else [content]
 
-    words = fields.get("refusal") or _object(metadata.get("stop_details")).get("explanation")
+    words = fields.get("refusal") or object_of(metadata.get("stop_details")).get("explanation")
     if isinstance(words, str) and words:
         return Incomplete("refusal", "" if words == content else words)
-    if any(_object(block).get("type") == "refusal" for block in blocks):
+    if any(object_of(block).get("type") == "refusal" for block in blocks):
         return Incomplete("refusal")
     if reason := _stated_reason(fields, metadata):
         return Incomplete(reason)
@@ -61,7 +63,7 @@ def _stated_reason(fields: dict[str, Any], metadata: dict[str, Any]) -> str | No
     if (exported := str(fields.get("incomplete"))) in NOTICES:
         return exported
     endings = [source.get(key) for source in (metadata, fields) for key in _ENDING_KEYS]
-    endings.append(_object(metadata.get("incomplete_details")).get("reason"))  # OpenAI's Responses API
+    endings.append(object_of(metadata.get("incomplete_details")).get("reason"))  # OpenAI's Responses API
     reasons = (_REASONS.get(str(ending).lower()) for ending in endings)
     return next(filter(None, reasons), None)
 
@@ -79,7 +81,3 @@ def _says_something(block: Any) -> bool:
             return block.get("type") not in _THOUGHTS
         block = block.get("text")
     return bool(block.strip()) if isinstance(block, str) else block is not None
-
-
-def _object(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}

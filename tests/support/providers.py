@@ -1,13 +1,39 @@
-"""A server that speaks OpenAI's and Anthropic's streaming protocols, and refuses a dangling call."""
+"""A server that speaks OpenAI's and Anthropic's protocols, and refuses what they refuse."""
 
 import json
 import threading
 import uuid
+from dataclasses import dataclass
+from enum import Enum, auto
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.support.provider_rules import anthropic_faults, openai_faults
+
+
+class End(Enum):
+    """How a reply ends, if not normally."""
+
+    LENGTH = auto()
+    FILTER = auto()
+    ERROR = auto()  # an error event
+    SILENCE = auto()  # the response ends in good order, before the stream's last events
+    HANG_UP = auto()  # the connection breaks
+
+
+@dataclass
+class Refusal:
+    words: str
+
+
+@dataclass
+class Thought:
+    """Only Anthropic sends these."""
+
+    words: str
 
 
 class Provider(ThreadingHTTPServer):
-    """A reply is an HTTP status, or a list of texts, `(tool, JSON)` calls and events to wait for."""
+    """A reply is an HTTP status, or a list of texts, `(tool, JSON)` calls, events to wait for, and the above."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -23,18 +49,6 @@ class Provider(ThreadingHTTPServer):
         return json.dumps(self.requests[-1])
 
 
-def _dangling(messages):
-    waiting = set()
-    for message in messages:
-        blocks = message["content"] if isinstance(message["content"], list) else []
-        results = {message.get("tool_call_id"), *(block.get("tool_use_id") for block in blocks)} - {None}
-        if results - waiting or (waiting - results and message["role"] != "tool"):
-            return True
-        calls = [*message.get("tool_calls", []), *(block for block in blocks if block["type"] == "tool_use")]
-        waiting = (waiting - results) | {call["id"] for call in calls}
-    return bool(waiting)
-
-
 class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *args):
         pass
@@ -42,25 +56,44 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        if _dangling(request["messages"]):
-            return self._refuse(400, "A tool call has no result.")
+        anthropic = self.path.endswith("/messages")
+        if fault := next((anthropic_faults if anthropic else openai_faults)(request["messages"]), None):
+            return self._refuse(400, fault)
+        if not request.get("stream"):  # only a summary is asked for in one piece
+            return self._send(200, _summary(anthropic))
         reply = self.server.replies.pop(0) if self.server.replies else ["Done."]
         if isinstance(reply, int):
             return self._refuse(reply, "Slow down.")
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
+        if End.HANG_UP in reply:
+            self.send_header("Content-Length", str(10**6))
         self.end_headers()
-        for event in (_anthropic if self.path.endswith("/messages") else _openai)(_paced(reply)):
+        for event in (_anthropic if anthropic else _openai)(_paced(reply)):
             name = f"event: {event['type']}\n" if "type" in event else ""
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
         return None
 
     def _refuse(self, status, text):
+        self._send(status, _error(text))
+
+    def _send(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps({"type": "error", "error": {"type": "error", "message": text}}).encode())
+        self.wfile.write(json.dumps(body).encode())
+
+
+def _error(text):
+    return {"type": "error", "error": {"type": "error", "message": text}}
+
+
+def _summary(anthropic):
+    if anthropic:
+        return _anthropic_message(content=[{"type": "text", "text": "In short."}], stop_reason="end_turn")
+    choice = {"index": 0, "message": {"role": "assistant", "content": "In short."}, "finish_reason": "stop"}
+    return {"id": "s", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
 
 
 def _paced(parts):
@@ -72,39 +105,71 @@ def _paced(parts):
 
 
 def _openai(parts):
-    base, calls = {"id": uuid.uuid4().hex, "object": "chat.completion.chunk", "created": 0, "model": "m"}, 0
-    for part in parts:
-        delta = {"content": part}
-        if isinstance(part, tuple):
-            function = {"name": part[0], "arguments": part[1]}
-            delta = {
-                "tool_calls": [
-                    {"index": calls, "id": uuid.uuid4().hex, "type": "function", "function": function}
-                ]
-            }
-            calls += 1
+    base = {"id": uuid.uuid4().hex, "object": "chat.completion.chunk", "created": 0, "model": "m"}
+    reason = "stop"
+    for index, part in enumerate(parts):
+        match part:
+            case End.LENGTH | End.FILTER:
+                reason = "length" if part is End.LENGTH else "content_filter"
+                break
+            case End.ERROR:
+                yield {"error": _error("Overloaded")["error"]}
+                return
+            case End.SILENCE | End.HANG_UP:
+                return
+            case Thought():
+                continue
+            case Refusal(words):
+                delta = {"refusal": words}
+            case (name, arguments):
+                call = {"index": index, "id": uuid.uuid4().hex, "type": "function"}
+                delta = {"tool_calls": [{**call, "function": {"name": name, "arguments": arguments}}]}
+                reason = "tool_calls"
+            case _:
+                delta = {"content": part}
         yield {**base, "choices": [{"index": 0, "delta": {"role": "assistant", **delta}}]}
-    yield {**base, "choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if calls else "stop"}]}
+    yield {**base, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
 
 
-def _anthropic(parts):
+def _anthropic_message(**fields):
     usage = {"input_tokens": 1, "output_tokens": 1}
-    message = {
+    return {
         "id": uuid.uuid4().hex,
         "type": "message",
         "role": "assistant",
         "model": "m",
-        "content": [],
         "usage": usage,
+        **fields,
     }
-    yield {"type": "message_start", "message": message}
+
+
+def _anthropic(parts):
+    yield {"type": "message_start", "message": _anthropic_message(content=[])}
+    ending = {"stop_reason": "end_turn"}
     for index, part in enumerate(parts):
-        block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": part}
-        if isinstance(part, tuple):
-            block = {"type": "tool_use", "id": uuid.uuid4().hex, "name": part[0], "input": {}}
-            delta = {"type": "input_json_delta", "partial_json": part[1]}
+        match part:
+            case End.LENGTH | End.FILTER:  # its filter reports a refusal
+                ending = {"stop_reason": "max_tokens" if part is End.LENGTH else "refusal"}
+                break
+            case End.ERROR:
+                yield _error("Overloaded")
+                return
+            case End.SILENCE | End.HANG_UP:
+                return
+            case Refusal(words):
+                ending = {"stop_reason": "refusal", "stop_details": {"type": "refusal", "explanation": words}}
+                break
+            case Thought(words):
+                block = {"type": "thinking", "thinking": words, "signature": ""}
+                delta = {"type": "signature_delta", "signature": "signed"}
+            case (name, arguments):
+                block = {"type": "tool_use", "id": uuid.uuid4().hex, "name": name, "input": {}}
+                delta = {"type": "input_json_delta", "partial_json": arguments}
+                ending = {"stop_reason": "tool_use"}
+            case _:
+                block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": part}
         yield {"type": "content_block_start", "index": index, "content_block": block}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": {"stop_reason": "end_turn"}, "usage": usage}
+    yield {"type": "message_delta", "delta": ending, "usage": {"input_tokens": 1, "output_tokens": 1}}
     yield {"type": "message_stop"}

@@ -1,3 +1,4 @@
+import json
 import threading
 
 import pytest
@@ -174,3 +175,105 @@ def test_a_mail_failure_fails_no_run(thread, settings):
     thread.api.call("PATCH", thread.path, {"notify": True})
     assert len(asked(thread, calls(ask()))) == 1
     assert thread.status == "input_required"
+
+
+def answer(thread, question, status=200, **given):
+    return thread.say(status=status, clarification_answer={"message_id": question["message_id"], **given})
+
+
+def several(options=("A", "B", "C")):
+    name, arguments = ask(options=options)
+    return calls((name, {**arguments, "multiple": True}))
+
+
+def test_after_a_skip_the_agent_goes_on_by_its_own_judgement(thread):
+    [question] = asked(thread, calls(ask()))
+    answer(thread, question, skip=True)
+    shown = thread.messages()[1]["clarification"]
+    assert (shown["state"], shown["answer"], thread.status) == ("skipped", None, "idle")
+    assert "your own judgement" in model.seen[-1][-1].text
+    assert answer(thread, question, 409, skip=True)["code"] == "question_closed"
+    thread.answer(question, 1, resume_checkpoint_ts=thread.messages()[2]["parent_ts"])
+    assert states(thread) == ["answered"]
+
+
+def test_own_words_answer_the_question_and_the_model_is_told_so(thread):
+    [question] = asked(thread, calls(ask()))
+    answer(thread, question, text="Both, please")
+    shown, reply = thread.messages()[1:3]
+    assert shown["clarification"]["state"] == "answered"
+    assert shown["clarification"]["answer"] == {
+        "option_id": None,
+        "label": "Both, please",
+        "text": "Both, please",
+    }
+    assert (reply["content"], reply["message_sub_type"]) == ("Both, please", "clarification_answer")
+    assert model.seen[-1][-1].text == "My answer to your question, in my own words: Both, please"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({"option_ids": ["option-3", "option-1", "option-3"]}, (None, "A, C", ["option-1", "option-3"])),
+        ({"option_id": "option-2"}, ("option-2", "B", ["option-2"])),
+    ],
+)
+def test_a_question_may_take_several_options(thread, given, expected):
+    [question] = asked(thread, several())
+    assert question["clarification"]["multiple"] is True
+    answer(thread, question, **given)
+    assert tuple(thread.messages()[1]["clarification"]["answer"].values()) == expected
+    assert model.seen[-1][-1].text == expected[1]
+
+
+def test_a_bad_answer_is_refused_and_leaves_the_question_open(thread, settings):
+    settings.THREADFOLD_MAX_MESSAGE_LENGTH = 10
+    [question] = asked(thread, calls(ask()))
+    for given, cause in [
+        ({"option_ids": ["option-1", "option-2"]}, "one option, not several"),
+        ({"option_ids": ["none"]}, "no such option"),
+        ({"option_ids": []}, "exactly one"),
+        ({"skip": False}, "exactly one"),
+        ({"skip": True, "text": "A"}, "exactly one"),
+        ({"text": " "}, "empty"),
+        ({"text": "x" * 11}, "limit of 10"),
+    ]:
+        assert cause in str(answer(thread, question, 400, **given))
+    assert (states(thread), len(thread.messages())) == (["open"], 2)
+    answer(thread, question, option_ids=["option-2"], skip=False, text=None)
+    assert thread.messages()[1]["clarification"]["answer"] == {"option_id": "option-2", "label": "B"}
+
+
+@pytest.mark.parametrize("agent", ["chat", "planner"])
+def test_each_way_to_answer_works_offline_in_graphql_and_through_an_export(api, agent, tmp_path):
+    thread = api.create(agent=agent)
+    for given, reply in [
+        ({"option_ids": ["option-1", "option-3"]}, "You chose **milk, lemon**."),
+        ({"text": "Say honey"}, "You answered: Say honey"),
+        ({"skip": True}, "You left it to me, so I go with the option that I recommended."),
+    ]:
+        thread.say("Help me choose several: milk, sugar, lemon")
+        answer(thread, thread.messages()[-1], **given)
+        assert thread.texts()[-1] == reply
+    (tmp_path / "export.json").write_text(json.dumps({**thread.get("export/"), "id": "copy"}))
+    command("import_transcripts", tmp_path / "export.json", "--user", "ada")
+
+    for workflow in (thread, api.thread("copy")):
+        query = f"""{{ duoWorkflowWorkflows(workflowId: "{workflow.id}") {{ nodes {{ latestCheckpoint {{
+            duoMessages {{ clarification {{ multiple state answer {{ optionIds text }} }} }} }} }} }} }}"""
+        data = api.client.post("/api/graphql", {"query": query}, "application/json").json()["data"]
+        messages = data["duoWorkflowWorkflows"]["nodes"][0]["latestCheckpoint"]["duoMessages"]
+        assert [list(each["clarification"].values()) for each in messages if each["clarification"]] == [
+            [True, "answered", {"optionIds": ["option-1", "option-3"], "text": None}],
+            [True, "answered", {"optionIds": None, "text": "Say honey"}],
+            [True, "skipped", None],
+        ]
+
+
+def test_the_page_renders_a_questions_markdown_and_keeps_its_labels_as_typed(thread, client):
+    options = [{"label": "__init__.py", "description": "Use `uv` <b>now</b>"}, "2*3*4"]
+    asked(thread, calls(ask("Which **file**?", options)))
+    client.force_login(thread.api.user)
+    page = client.get(f"/workflows/{thread.id}/").text
+    for html in ("Which <strong>file</strong>?", ">__init__.py<", ">2*3*4<", "<code>uv</code> &lt;b&gt;now"):
+        assert html in page

@@ -51,34 +51,6 @@ def test_no_call_dangles_after_an_ignored_question_or_a_fork_inside_a_turn(threa
     assert thread.say("from the middle", resume_checkpoint_ts=question["thread_ts"])["error"] is None
 
 
-def test_an_untidy_imported_history_is_accepted(thread, provider):
-    call = {
-        "role": "assistant",
-        "tool_calls": [{"id": "same id", "function": {"name": "f", "arguments": "{"}}],
-    }
-    result = {"role": "tool", "tool_call_id": "same id", "content": "r"}
-    history = [
-        {"role": "user", "content": "hi"},
-        call,
-        result,
-        call,
-        {"role": "system", "content": "late"},
-        result,
-    ]
-    thread.put("1e000000-0000-6000-8000-000000000000", None, {"messages": history})
-    assert thread.say("go on")["error"] is None
-
-
-def test_the_test_server_does_reject_a_dangling_call(thread, provider, monkeypatch):
-    monkeypatch.setattr("chat.agents.history.provider_ready", lambda messages, _: messages)
-    test_history = [
-        {"role": "assistant", "tool_calls": [{"id": "c", "name": "f", "args": {}}]},
-        {"role": "user", "content": "hi"},
-    ]
-    thread.put("1e000000-0000-6000-8000-000000000000", None, {"messages": test_history})
-    assert "no result" in thread.say("go on")["error"]
-
-
 def test_a_rate_limit_fails_the_run_keeps_the_message_and_can_be_retried(thread, provider):
     provider.replies += [429] * 3
     run = thread.say("hi")

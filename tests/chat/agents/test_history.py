@@ -1,0 +1,158 @@
+"""What the built-in agents send, checked by servers that enforce each provider's rules."""
+
+import base64
+import json
+
+import pytest
+from langchain_core.messages import HumanMessage
+
+from chat.agents.history import provider_ready
+from tests.support.providers import Thought
+
+ROOT = "1e000000-0000-6000-8000-000000000000"
+PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
+both_providers = pytest.mark.parametrize("provider", ["openai", "anthropic"], indirect=True)
+
+
+def user(content="hi", **fields):
+    return {"role": "user", "content": content, **fields}
+
+
+def agent(content="", **fields):
+    return {"role": "assistant", "content": content, **fields}
+
+
+def call(call_id="c", name="f", arguments="{}"):
+    return agent(tool_calls=[{"id": call_id, "function": {"name": name, "arguments": arguments}}])
+
+
+def result(call_id="c", content="the result", **fields):
+    return {"role": "tool", "tool_call_id": call_id, "content": content, **fields}
+
+
+def attached(kind, contents, mime_type, name="a file"):
+    encoded = base64.b64encode(contents).decode()
+    return {"type": kind, "base64": encoded, "mime_type": mime_type, "extras": {"filename": name}}
+
+
+# Each history, and a provider that refuses it as it is.
+REFUSED = {
+    "a name with a space": ("openai", [user(name="Ada Lovelace"), agent("hello", name="Our agent")]),
+    "a tool name with a dot": ("openai", [user(), call(name="files.read"), result()]),
+    "long call ids": ("openai", [user(), *(each("c" * 50 + n) for n in "12" for each in (call, result))]),
+    "a call without a result": ("openai", [user(), call(), user()]),
+    "a result without a call": ("openai", [user(), result()]),
+    "an image in a result": (
+        "openai",
+        [user(), call(), result(content=[attached("image", PNG, "image/png")])],
+    ),
+    "a message before a result": ("openai", [user(), call(), user("wait"), result()]),
+    "an empty user message": ("anthropic", [user(""), agent("?"), user([]), agent(" "), user(" ")]),
+    "an empty error": ("anthropic", [user(), call(), result(content="", status="error")]),
+    "one id twice": ("anthropic", [user(), *[call("an id", arguments="{"), result("an id")] * 2]),
+    "unsigned thinking": ("anthropic", [user(), agent([{"type": "thinking", "thinking": "hm"}, "Yes"])]),
+    "an unknown block": ("anthropic", [user([{"type": "hologram"}])]),
+    "a mislabelled image": ("anthropic", [user([attached("image", PNG, "image/jpeg")])]),
+    "a spreadsheet": ("anthropic", [user([attached("file", b"PK\xff\xfe", "application/vnd.ms-excel")])]),
+}
+
+
+def thread_of(api, history):
+    thread = api.create()
+    thread.put(ROOT, None, {"messages": history})
+    return thread
+
+
+@both_providers
+def test_histories_that_a_provider_would_refuse_are_put_right(api, provider):
+    late = [user("half a pair: \ud83d"), {"role": "system", "content": "late"}]
+    history = [message for _, messages in REFUSED.values() for message in messages] + late
+    assert thread_of(api, history).say("go on")["error"] is None
+
+
+@pytest.mark.parametrize(("provider", "history"), REFUSED.values(), ids=REFUSED, indirect=["provider"])
+def test_the_test_servers_do_refuse_those_histories(api, provider, history, monkeypatch):
+    monkeypatch.setattr("chat.agents.history.provider_ready", lambda messages, _: messages)
+    assert "HTTP 400" in thread_of(api, history).say("go on")["error"]
+
+
+@both_providers
+def test_a_result_that_came_after_another_message_is_still_its_calls_result(api, provider):
+    thread_of(api, [user(), call(), user("wait"), result()]).say("go on")
+    assert provider.last.index("the result") < provider.last.index("wait")
+    assert "no result" not in provider.last
+
+
+@both_providers
+def test_a_request_never_ends_on_the_agents_message(api, provider):
+    thread = thread_of(api, [user(), agent("First"), agent("Second")])
+    assert thread.say(replace_message_id=thread.message("Second")["message_id"])["error"] is None
+    assert provider.requests[-1]["messages"][-1]["role"] == "user"
+    assert thread.texts() == ["hi", "First", "Done."]
+
+
+@both_providers
+def test_images_and_files_reach_the_model(api, provider):
+    blocks = [
+        {"type": "text", "text": "Look"},
+        attached("image", PNG, "image/png"),
+        attached("file", PDF, "application/octet-stream"),
+        attached("file", "\ufeffprice,€3".encode(), "text/csv", "prices.csv"),
+        attached("audio", b"ID3\xff", "audio/mpeg", "song.mp3"),
+    ]
+    assert thread_of(api, [user(blocks)]).say("go on")["error"] is None
+    sent = json.dumps(provider.requests[-1], ensure_ascii=False)
+    for expected in (
+        blocks[1]["base64"],
+        blocks[2]["base64"],
+        "prices.csv reads:]\\nprice,€3",
+        "song.mp3 is left out",
+    ):
+        assert expected in sent
+
+
+def test_attachments_past_a_providers_limits_are_left_out_oldest_first():
+    def kinds(*megabytes):
+        sent = [
+            HumanMessage([attached("image", PNG + bytes(size * 2**20), "image/png")]) for size in megabytes
+        ]
+        return ["note" if "left out" in each.text else "image" for each in provider_ready(sent, "anthropic")]
+
+    assert kinds(4, 3) == ["note", "image"]
+    assert kinds(*[3] * 7) == ["note"] * 2 + ["image"] * 5
+
+
+@pytest.mark.parametrize("provider", ["anthropic"], indirect=True)
+def test_anthropic_gets_back_the_thinking_that_led_to_a_call(api, provider):
+    provider.replies += [[Thought("Plan first"), ("update_plan", '{"steps": ["One"]}')]]
+    assert api.create(agent="planner").say("hi")["error"] is None
+    assert provider.requests[-1]["messages"][1]["content"][0]["thinking"] == "Plan first"
+
+
+@both_providers
+def test_attached_context_counts_towards_a_summary_and_is_summarised(api, provider):
+    thread = api.create()
+    for n in range(8):
+        context = [{"id": f"file {n}", "content": f"words {n} " * 19_000}]
+        assert thread.say(f"Turn {n}", additional_context=context)["error"] is None
+    turns, summaries = (
+        [json.dumps(r) for r in provider.requests if bool(r.get("stream")) == s] for s in (True, False)
+    )
+    assert max(map(len, turns)) < 60_000 * 4
+    assert "words 0" in summaries[0]
+    assert "words 7" in turns[-1]
+    assert thread.message("Turn 7")["additional_context"][0]["id"] == "file 7"
+
+
+def test_a_pdf_is_not_counted_as_its_base64(api, provider):
+    thread = thread_of(api, [user([attached("file", PDF + bytes(2**20), "application/pdf")]), agent("Read.")])
+    thread.say("And?")
+    assert "application/pdf" in provider.last
+
+
+def test_the_offline_model_copes_with_attachments(api):
+    picture = attached("image", PNG, "image/png")
+    for blocks, reply in ([picture], "cannot look at it"), (["Say hi", picture], "hi"):
+        thread = thread_of(api, [user(blocks), agent("old")])
+        thread.say(replace_message_id=thread.message("old")["message_id"])
+        assert thread.texts()[-1].partition(". ")[0].endswith(reply)
