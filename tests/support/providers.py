@@ -33,7 +33,7 @@ class Thought:
 
 
 class Provider(ThreadingHTTPServer):
-    """A reply is an HTTP status, or a list of texts, `(tool, JSON)` calls, events to wait for, and the above."""
+    """A reply is an HTTP status, or a list of texts, `(tool, JSON)` calls, events to wait for, and such."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
