@@ -73,4 +73,4 @@ class Drafts:
 @connections.borrowing
 def _store(run: Run, message_id: str, text: str) -> None:
     with connections.writing():
-        Run.objects.filter(pk=run.pk).update(draft_id=message_id, draft=text)
+        Run.objects.filter(pk=run.pk, restarts=run.restarts).update(draft_id=message_id, draft=text)

@@ -10,19 +10,18 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from django.utils import timezone
 from langchain_core.messages import AIMessageChunk
 from langgraph.checkpoint.serde.types import INTERRUPT
 from langgraph.pregel import Pregel
 
 from chat.agents.clarification import OFFERED_KEY
 from chat.agents.registry import graph_for
-from chat.live.status import Status, set_status
 from chat.models import Run
-from chat.runs import lifecycle
+from chat.runs import lease, lifecycle, restart
 from chat.runs.drafts import Drafts
 from chat.runs.failures import failed_node, reason
 from chat.runs.inputs import graph_input
+from chat.runs.progress import ToolWatch
 from chat.runs.saver import bind
 from workflows import logs
 from workflows.conf import options
@@ -30,7 +29,6 @@ from workflows.db import connections
 from workflows.errors import NotFound, Unavailable
 from workflows.flags import Flag, is_on
 from workflows.limits import storable
-from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
 _RELAY_SECONDS = 0.05
@@ -51,13 +49,15 @@ _loop()  # at import, so that two first runs cannot make two
 
 def execute(run_id: uuid.UUID | str) -> None:
     """Run a queued turn to its end. Calling it twice is harmless: only one call claims the run."""
-    # If the workflow is gone there is nothing to do. If the database is, the lease ends the run.
+    # If the workflow is gone there is nothing to do. If the database is, the janitor restarts the run.
     with suppress(NotFound, Unavailable):
-        if run := _claim(run_id):
+        if run := lease.claim(run_id):
             logs.start_context(run=run.pk, workflow=run.workflow_id)
             status, error, paused = Run.Status.SUCCEEDED, "", False
             try:
                 paused = _supervise(run)
+            except Unavailable:
+                raise
             except BaseException as failure:  # also `CancelledError`; then the run has ended already
                 status, error = Run.Status.FAILED, reason(failure)
                 logger.warning("The run stopped with %s.", type(failure).__name__)
@@ -66,21 +66,9 @@ def execute(run_id: uuid.UUID | str) -> None:
 
 
 @connections.borrowing
-def _claim(run_id: uuid.UUID | str) -> Run | None:
-    with connections.writing():
-        for run in Run.objects.filter(pk=run_id):
-            run.workflow = Workflow.objects.locked(run.workflow_id)
-            queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED)
-            if queued.update(status=Run.Status.RUNNING, heartbeat_at=timezone.now()):
-                set_status(run.workflow, Status.RUNNING)
-                return run
-    return None
-
-
-@connections.borrowing
 def _record_failed_node(run: Run, node: str) -> None:
     with connections.writing():
-        Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING).update(failed_node=storable(node))
+        lease.held(run).update(failed_node=storable(node))
 
 
 def _supervise(run: Run) -> bool:
@@ -96,20 +84,11 @@ def _supervise(run: Run) -> bool:
             if not done and (now := time.monotonic()) > checked + _CANCEL_SECONDS:
                 beat = now > beaten + options.RUN_LEASE_SECONDS / 5
                 checked, beaten = now, now if beat else beaten
-                done = not _still_running(run, beat) and task.cancel()
+                done = not (lease.renew(run) if beat else lease.is_held(run)) and task.cancel()
             drafts.relay()
             drafts.save(last_time=done)
         if done:
             return task.result()
-
-
-@connections.borrowing
-def _still_running(run: Run, beat: bool) -> bool:
-    running = Run.objects.filter(pk=run.pk, status=Run.Status.RUNNING)
-    if not beat:
-        return running.exists()
-    with connections.writing():
-        return bool(running.update(heartbeat_at=timezone.now()))
 
 
 async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> bool:
@@ -117,13 +96,15 @@ async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> boo
     config: Any = {
         "configurable": {
             "thread_id": run.workflow.thread_id,
-            "checkpoint_id": run.start_ts,
+            "checkpoint_id": run.head_ts,
             OFFERED_KEY: offered,
-        }
+        },
+        "callbacks": [ToolWatch(run)],
     }
+    given = await restart.input_for(run, graph, graph_input(run))
     paused = False
     events: Any = graph.astream(
-        graph_input(run), config, stream_mode=["messages", "updates"], subgraphs=True, durability="sync"
+        given, config, stream_mode=["messages", "updates"], subgraphs=True, durability="sync"
     )
     async for namespace, mode, data in events:
         if mode == "updates":
