@@ -64,10 +64,8 @@ def cards(conversation: Conversation, entries: list[Entry]) -> list[Card]:
 
 
 def _answers(entry: Entry, question: Entry) -> bool:
-    return question.next_user is entry and (question.clarification or {}).get("state") in (
-        "answered",
-        "skipped",
-    )
+    state = (question.clarification or {}).get("state")
+    return question.next_user is entry and state in ("answered", "skipped")
 
 
 def _waiting_call(card: Card, entry: Entry) -> Call | None:

@@ -6,6 +6,7 @@ from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from chat.transcripts.demo import create as create_demo
+from tests.support.pages import log_in
 
 expect.set_options(timeout=20_000)
 
@@ -42,9 +43,7 @@ def open_page(chromium, url, user):
         page.on("console", lambda line: "Content Security" in line.text and problems.append(line.location))
         page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
         page.goto("/")
-        page.get_by_label("Username").fill("ada")
-        page.get_by_label("Password").fill("correct horse")
-        page.get_by_role("button", name="Log in").click()
+        log_in(page)
         expect(page.get_by_role("heading", name="Conversations", exact=True)).to_be_visible()
         return page
 

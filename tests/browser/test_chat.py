@@ -7,22 +7,9 @@ from playwright.sync_api import expect
 from tests.support import graphs
 from tests.support.api import said
 from tests.support.graphs import say
+from tests.support.pages import button, message_box, send, shows
 
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def send(page, text):
-    page.get_by_label("Message", exact=True).fill(text)
-    button(page, "Send").click()
-
-
-def shows(page, *texts):
-    expect(page.locator(".card > .text")).to_have_text(list(texts))
-    expect(button(page, "Send")).to_be_visible()
 
 
 @with_and_without_scripts
@@ -93,7 +80,7 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_retried(page, api, pro
     provider.replies += [["Once upon", hold := threading.Event()], 400, ["The end."]]
     with page.expect_response(re.compile("/events/")):
         page.goto(f"/workflows/{api.create().id}/")
-    box = page.get_by_label("Message", exact=True)
+    box = message_box(page)
     box.fill("A story")
     box.press("Enter")
     expect(page.locator("#draft")).to_have_text("Once upon")
@@ -134,11 +121,15 @@ def test_a_long_conversation_opens_on_its_end_and_loads_older_messages(page, api
     page.goto(f"/workflows/{thread.id}/")
     expect(page.locator("#m5000")).to_be_in_viewport()
     expect(page.locator(".card")).to_have_count(60)
-    page.get_by_text("Show older messages").click()
+    page.get_by_text("Show older messages").press("Enter")
     expect(page.locator(".card")).to_have_count(120)
+    expect(page.locator("#m4940")).to_be_focused()
     expect(page.locator("#m4941")).to_be_in_viewport()
     send(page, "Say more")
     expect(page.locator(".card")).to_have_count(122)
     expect(page.locator("#m5002")).to_be_in_viewport()
+    # Cards that are no longer drawn again still act on the branch as it is now.
+    expect(button(page, "Send")).to_be_enabled()
+    expect(page.locator("#m4881 [name=head]").first).to_have_value(thread.get("messages/")["head"])
     page.goto(f"/workflows/{thread.id}/?at=2000#m2000")
     expect(page.locator("#m2000")).to_be_in_viewport()

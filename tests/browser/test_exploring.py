@@ -5,6 +5,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from checkpoints.models import CheckpointHeader
+from tests.support.api import said
+from tests.support.pages import button, message_box
 
 
 def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
@@ -28,6 +30,46 @@ def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
     page.get_by_role("button", name="Compare").click()
     expect(page.get_by_text("They share 2 messages")).to_be_visible()
     expect(page.locator(".sides .user")).to_contain_text(["Split a budget", "Tell me about Lyon."])
+
+
+def test_a_tree_of_41_branches_by_keyboard(page, api):
+    thread = api.create()
+    for n in range(1, 42):
+        rest = [f"more {each}" for each in range(8)] if n == 3 else []
+        thread.put(f"{n:02}", None, {"messages": said(f"way {n}", *rest)})
+    page.goto(f"/workflows/{thread.id}/")
+    tree, search, press = page.locator("#tree"), page.get_by_label("Search every branch"), page.keyboard.press
+    expect(tree.locator(".badge")).to_have_text([f"{n}/41" for n in range(1, 42)])
+    expect(tree.locator("[aria-current]")).to_contain_text("way 41")
+    for each in (tree.locator("[aria-current]"), search, page.get_by_text("Compare branches")):
+        expect(each).to_be_in_viewport()
+
+    for key in ("Tab", "Tab", "Enter", "Tab"):
+        press(key)
+    expect(search).to_be_focused()
+    tree.get_by_text("7 more messages").press("Enter")
+    expect(tree.get_by_role("link", name="more 0")).to_be_focused()
+    for key in ("Tab", "Enter"):
+        press(key)
+    expect(page.locator(".card:target")).to_contain_text("more 1")
+    expect(tree.locator("[aria-current]")).to_contain_text("more 1")
+
+    edit = page.locator("#m3").get_by_text("Edit", exact=True)
+    edit.press("Enter")
+    page.keyboard.type(" and")
+    thread.put("42", "03", {"messages": said("way 3", *(f"more {each}" for each in range(9)))})
+    expect(page.locator("#m10")).to_be_visible()
+    expect(page.locator(":focus")).to_have_value("more 1 and")
+    press("Escape")
+    expect(edit).to_be_focused()
+    expect(page.locator("#m3 textarea")).to_be_hidden()
+
+    page.get_by_text("Options").press("Enter")
+    expect(button(page, "Save")).to_be_visible()
+    press("Escape")
+    expect(button(page, "Save")).to_be_hidden()
+    page.get_by_text("Skip to the message box").press("Enter")
+    expect(message_box(page)).to_be_focused()
 
 
 def test_the_inspector_leads_from_a_workflow_to_a_blob(page, demo, user):

@@ -9,7 +9,7 @@ function write(run, id, offset, text) {
 }
 
 export function addToken(token) {
-  write(token.run_id, token.message_id ?? "", token.offset ?? reply.characters?.length ?? 0, token.content);
+  write(token.run_id, token.message_id ?? "", token.offset, token.content);
   show();
 }
 

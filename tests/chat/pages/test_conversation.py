@@ -1,0 +1,148 @@
+"""What a conversation's page offers, and to whom."""
+
+import cProfile
+import re
+
+import pytest
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+from django.test import Client
+
+from chat.models import Bookmark, Run
+from chat.transcripts.formats.openai import parse
+from chat.transcripts.importer import import_transcript
+from tests.support.api import said
+from workflows.models import Share, Workflow
+
+
+def logged_in(user):
+    client = Client()
+    client.force_login(user)
+    return client
+
+
+@pytest.fixture
+def browser(user):
+    return logged_in(user)
+
+
+@pytest.fixture
+def reader(user, django_user_model):
+    bob = django_user_model.objects.create_user("bob")
+    Share.objects.create(owner=user, user=bob)
+    return logged_in(bob)
+
+
+@pytest.fixture
+def forked(api):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("start")})
+    thread.put("2", "1", {"messages": said("start", "older")})
+    thread.put("3", "2", {"messages": said("start", "older", "its end")})
+    thread.put("4", "1", {"messages": said("start", "newer")})
+    return f"/workflows/{thread.id}/"
+
+
+def shown(response):
+    return re.findall(r'data-message-id="([^"]+)"', response.text)
+
+
+def posts_to(response):
+    return set(re.findall(r'method="post" action="([^"]+)"', response.text)) - {"/accounts/logout/"}
+
+
+def test_a_visit_to_an_earlier_point_remembers_the_whole_branch(browser, forked):
+    assert shown(browser.get(forked, {"head": "2"})) == ["start", "older"]
+    assert shown(browser.get(forked)) == ["start", "older", "its end"]
+
+
+def test_each_person_has_a_remembered_branch(browser, reader, forked):
+    reader.get(forked, {"head": "3"})
+    assert shown(browser.get(forked))[-1] == "newer"
+    browser.get(forked, {"head": "4"})
+    assert shown(reader.get(forked))[-1] == "its end"
+
+
+def test_the_upgrade_gives_each_bookmark_to_its_owner(api):
+    workflow_id = api.create().id
+    MigrationExecutor(connection).migrate([("chat", "0002_run_draft")])
+    try:
+        with connection.cursor() as cursor:
+            cursor.execute("INSERT INTO chat_bookmark VALUES (%s, 'head', 'newest')", [workflow_id])
+    finally:
+        executor = MigrationExecutor(connection)
+        executor.migrate(executor.loader.graph.leaf_nodes())
+    rows = Bookmark.objects.values_list("workflow", "user", "head_ts", "newest_ts")
+    assert list(rows) == [(workflow_id, api.user.pk, "head", "newest")]
+
+
+def test_a_reader_is_offered_no_change(browser, reader, api):
+    thread = api.create()
+    thread.say("Help me choose")
+    path = f"/workflows/{thread.id}/"
+    assert f"{path}send/" in posts_to(browser.get(path))
+    page = reader.get(path)
+    assert "Help me choose" in page.text
+    assert "ada shares this conversation" in page.text
+    assert posts_to(page) <= {f"{path}copy/"}
+    assert "Delete" not in page.text
+
+
+def test_only_a_reply_offers_regenerate(browser, api):
+    thread = api.create()
+    call = {"role": "assistant", "tool_calls": [{"id": "c", "name": "f", "args": {}}]}
+    result = {"role": "tool", "tool_call_id": "c", "content": "42"}
+    question, reply = said("question", "reply")
+    thread.put("1", None, {"messages": [question, call, result, reply]})
+    text = browser.get(f"/workflows/{thread.id}/").text
+    assert re.findall(r'value="([^"]+)">Regenerate', text) == ["reply"]
+
+
+def test_a_failed_regenerate_shows_its_cause_until_it_is_tried_again(browser, api, provider):
+    provider.replies += [["First."], 400]
+    thread = api.create()
+    thread.say("Hello")
+    failed = thread.say(replace_message_id=thread.message("First.")["message_id"])
+    path = f"/workflows/{thread.id}/"
+    for query in ({"run": failed["run_id"]}, {"head": failed["head"]}):
+        assert "HTTP 400" in browser.get(path, query).text
+    thread.post(f"runs/{failed['run_id']}/retry/", {}, 200, wait="true")
+    assert Run.objects.filter(status="succeeded").count() == 2
+    assert "HTTP 400" not in browser.get(path, {"head": failed["head"]}).text
+
+
+def test_a_branch_is_not_compared_with_itself(browser, forked, api):
+    assert "They share 1 message" in browser.get(f"{forked}compare/", {"a": "3", "b": "4"}).text
+    assert "same branch twice" in browser.get(f"{forked}compare/", {"a": "3", "b": "3"}).text
+    single = api.create()
+    single.put("1", None, {"messages": said("alone")})
+    assert "only one branch" in browser.get(f"/workflows/{single.id}/compare/").text
+
+
+def test_delete_sent_twice_ends_on_the_list(browser, forked):
+    fields = dict(
+        re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', browser.get(f"{forked}delete/").text)
+    )
+    for _ in range(2):
+        assert browser.post(f"{forked}delete/", fields).url == "/"
+    assert not Workflow.objects.exists()
+
+
+def test_a_download_asks_for_a_login_and_then_gives_the_file(browser, client, forked):
+    [address] = re.findall(r'href="([^"]+)">Download the tree', browser.get(forked).text)
+    assert client.get(address).url == f"/accounts/login/?next={address}"
+    assert "attachment" in browser.get(address, follow=True).headers["Content-Disposition"]
+
+
+def test_the_work_for_a_tree_grows_with_its_sibling_forks_not_their_square(browser, user):
+    def calls(forks):
+        messages = [
+            {"id": f"{forks} {n}", "parent_id": None, "role": "user", "content": "a"} for n in range(forks)
+        ]
+        workflow, _ = import_transcript(user.pk, parse(messages))
+        with cProfile.Profile() as profile:
+            assert f"{forks} branches" in browser.get(f"/workflows/{workflow.pk}/tree/").text
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(2)  # the first request also loads templates
+    assert calls(300) < 5 * calls(60)
