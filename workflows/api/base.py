@@ -22,7 +22,7 @@ from rest_framework.views import exception_handler
 from workflows import access, refusals
 from workflows.api.authentication import BearerAuthentication
 from workflows.conf import options
-from workflows.db.connections import OUTAGES, outage
+from workflows.db.connections import explained
 from workflows.errors import NotFound, ThreadfoldError
 from workflows.limits import check_body_size, parse_json
 from workflows.models import Workflow
@@ -131,8 +131,7 @@ def no_such_route(request: HttpRequest) -> JsonResponse:
 
 
 def _refuse(error: Exception, context: dict[str, Any]) -> Response | None:
-    if isinstance(error, OUTAGES):
-        error = outage()
+    error = explained(error)
     if isinstance(error, Http404):
         error = exceptions.NotFound()
     if isinstance(error, ThreadfoldError):
