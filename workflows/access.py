@@ -21,12 +21,18 @@ def owned_by(user_id: Any) -> QuerySet[Workflow]:
     return Workflow.objects.filter(owner=user_id)
 
 
-def shared_with(user_id: Any) -> QuerySet[Workflow]:
-    """Other people's workflows that the user may read."""
+def shares_for(user_id: Any) -> QuerySet[Share]:
+    """The shares that let the user read, by name or through a group."""
     reader = users.active().filter(pk=user_id)
     shares = Share.objects.filter(user__in=reader)
     if users.has_field("groups"):
         shares |= Share.objects.filter(group__in=reader.values("groups"))
+    return shares.exclude(owner=user_id)
+
+
+def shared_with(user_id: Any) -> QuerySet[Workflow]:
+    """Other people's workflows that the user may read."""
+    shares = shares_for(user_id)
     one_by_one = Q(pk__in=shares.filter(workflow__isnull=False).values("workflow"))
     all_of_an_owner = Q(owner__in=shares.filter(workflow=None).values("owner"))
     return Workflow.objects.filter(one_by_one | all_of_an_owner).exclude(owner=user_id)

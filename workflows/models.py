@@ -1,5 +1,6 @@
-"""The workflow: one conversation or agent run, with one owner."""
+"""The workflow, which is one conversation or agent run with one owner, and what hangs off it here."""
 
+import re
 import secrets
 import uuid
 from typing import Any
@@ -9,9 +10,11 @@ from django.db import models
 from django.utils import timezone
 from knox.settings import knox_settings
 
-from workflows import flags, limits, logs
+from workflows import flags, limits
 from workflows.db import connections
 from workflows.errors import NotFound
+
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
 
 
 def new_thread_id() -> str:
@@ -23,13 +26,6 @@ def new_generation() -> int:
 
 
 class _Workflows(models.Manager["Workflow"]):
-    def owned(self, owner: Any, workflow_id: int) -> "Workflow":
-        workflow = self.filter(owner=owner, pk=workflow_id).first()
-        if workflow is None:
-            raise NotFound("No such workflow.")
-        logs.note_workflow(workflow.pk)
-        return workflow
-
     def matching(self, text: str) -> "models.QuerySet[Workflow]":
         return self.filter(models.Q(title__icontains=text) | models.Q(thread_id__icontains=text))
 
@@ -68,12 +64,19 @@ class Workflow(models.Model):
     notify = models.BooleanField(
         default=False, help_text="E-mail the owner when it waits for input or fails."
     )
+    external = models.BooleanField(
+        null=True,
+        blank=True,
+        help_text="Whether its agent runs elsewhere. Unknown until it has an agent or a checkpoint.",
+    )
+    # Only what was posted. `workflows.search.metadata.of` adds the values from the graph's config.
+    metadata = models.JSONField(default=dict, db_default={}, editable=False)
     incremental = models.BooleanField(editable=False, help_text="Whether it stores blobs.")
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     # Not indexed: every checkpoint sets it, and an index would make each of those updates cost space.
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
 
-    # The write path's notes. They are here because it reads and locks this row anyway.
+    # Kept by the code that writes checkpoints. They are here because it reads and locks this row anyway.
     newest_ts = models.TextField(default="", editable=False)  # of the top-level lineage
     halted_ts = models.TextField(default="", editable=False)  # the last checkpoint with an interrupt or error
     has_orphans = models.BooleanField(default=False, editable=False)  # a child once came before its parent
@@ -88,7 +91,8 @@ class Workflow(models.Model):
         constraints = [models.UniqueConstraint(fields=["owner", "thread_id"], name="workflow_thread_id")]
 
     def __str__(self) -> str:
-        return self.title or self.thread_id
+        """An id that a program made up says nothing to a person."""
+        return self.title.strip() or ("Untitled" if _UUID.fullmatch(self.thread_id) else self.thread_id)
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         if self._state.adding and self.incremental is None:
@@ -135,6 +139,36 @@ class Share(models.Model):
                 condition=models.Q(user=None) ^ models.Q(group=None), name="share_with_user_or_group"
             )
         ]
+
+    @property
+    def user_name(self) -> str | None:
+        return self.user.get_username() if self.user else None
+
+    @property
+    def group_name(self) -> str | None:
+        return self.group.name if self.group else None
+
+
+class SearchState(models.Model):
+    """How far the search index has read a workflow. Derived, like its `SearchWords`."""
+
+    # The workflow's fields as they were then. A difference in any of them means that there is more to read.
+    COPIED = ("write_count", "generation", "updated_at", "title")
+
+    workflow = models.OneToOneField(Workflow, models.CASCADE, primary_key=True, related_name="search_state")
+    write_count = models.BigIntegerField()
+    generation = models.BigIntegerField()
+    updated_at = models.DateTimeField()
+    last_checkpoint = models.BigIntegerField()  # its row id
+    title = models.TextField()
+    config = models.JSONField()  # the metadata that came from checkpoints
+
+
+class SearchWords(models.Model):
+    """Some of a workflow's distinct words. See `workflows.search.index`."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="+")
+    packed = models.TextField()
 
 
 class TokenDetails(models.Model):

@@ -46,4 +46,4 @@ def create(request: HttpRequest) -> HttpResponse:
         raise Invalid(f"Unknown agent. Choose one of: {', '.join(agent_names())}.")
     user: Any = request.user
     with writing():
-        return redirect(link(Workflow.objects.create(owner=user, agent=agent)))
+        return redirect(link(Workflow.objects.create(owner=user, agent=agent, external=False)))

@@ -11,15 +11,22 @@ from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 
 from workflows import access
-from workflows.api.base import Routes, Text
+from workflows.api.base import JSONObject, Routes, Text
 from workflows.api.pagination import NewestFirst, PageParameters
 from workflows.conf import agent_names
-from workflows.errors import Conflict, Invalid
+from workflows.db import connections
+from workflows.errors import Conflict, Invalid, Unavailable
 from workflows.models import Workflow, new_thread_id
+from workflows.search import finding, metadata
 
 
 class WorkflowSerializer(serializers.ModelSerializer):
     thread_id = Text(required=False)
+    owner = serializers.CharField(source="owner.get_username", read_only=True)
+    external = serializers.BooleanField(read_only=True, help_text="Whether its agent runs elsewhere.")
+    metadata = JSONObject(
+        required=False, help_text="A PATCH sets the keys that it names, and null removes one."
+    )
 
     class Meta:
         model = Workflow
@@ -31,10 +38,20 @@ class WorkflowSerializer(serializers.ModelSerializer):
             "status",
             "notify",
             "incremental",
+            "external",
+            "owner",
+            "metadata",
             "created_at",
             "updated_at",
         ]
         read_only_fields = ["status"]
+
+    def to_representation(self, instance: Workflow) -> dict[str, Any]:
+        shown = super().to_representation(instance)
+        return {**shown, "external": bool(instance.external), "metadata": metadata.of(instance)}
+
+    def validate(self, attrs: dict[str, Any]) -> dict[str, Any]:
+        return {**attrs, "external": False} if "agent" in attrs else attrs
 
     def validate_agent(self, agent: str) -> str:
         if agent not in agent_names():
@@ -43,6 +60,7 @@ class WorkflowSerializer(serializers.ModelSerializer):
 
     def create(self, validated_data: dict[str, Any]) -> Workflow:
         thread_id = validated_data.pop("thread_id", None) or new_thread_id()
+        validated_data["metadata"] = metadata.patched({}, validated_data.get("metadata", {}))
         workflow, created = Workflow.objects.for_thread(
             self.context["request"].user.pk, thread_id, **validated_data
         )
@@ -53,7 +71,12 @@ class WorkflowSerializer(serializers.ModelSerializer):
     def update(self, instance: Workflow, validated_data: dict[str, Any]) -> Workflow:
         if validated_data.pop("thread_id", instance.thread_id) != instance.thread_id:
             raise Invalid("thread_id cannot be changed.", field="thread_id")
-        instance.set_fields(**validated_data)
+        with connections.writing():
+            instance.reload(lock=True)  # so that two patches of different keys both stay
+            validated_data["metadata"] = metadata.patched(
+                instance.metadata, validated_data.get("metadata", {})
+            )
+            instance.set_fields(**validated_data)
         return instance
 
 
@@ -85,7 +108,12 @@ class _ByActivity(NewestFirst):
         return moment
 
 
-@extend_schema_view(list=extend_schema(parameters=[PageParameters]))
+class ListParameters(PageParameters):
+    q = Text(default="", allow_blank=True, help_text="Words that the workflow must all hold, on any branch.")
+    shared = serializers.BooleanField(default=False, help_text="List what others share with you instead.")
+
+
+@extend_schema_view(list=extend_schema(parameters=[ListParameters]))
 class WorkflowViews(
     mixins.ListModelMixin,
     mixins.CreateModelMixin,
@@ -94,7 +122,7 @@ class WorkflowViews(
     mixins.DestroyModelMixin,
     Routes,
 ):
-    """Your workflows, most recently active first."""
+    """Your workflows, most recently active first. `metadata.KEY=VALUE` filters the list by metadata."""
 
     queryset = Workflow.objects.none()
     serializer_class = WorkflowSerializer
@@ -103,7 +131,15 @@ class WorkflowViews(
     pagination_class = _ByActivity
 
     def get_queryset(self) -> QuerySet:
-        return access.owned_by(self.request.user.pk)
+        visible = access.shared_with if self.parameters(ListParameters)["shared"] else access.owned_by
+        return visible(self.request.user.pk).prefetch_related("owner", "search_state")
+
+    def filter_queryset(self, queryset: QuerySet) -> QuerySet:
+        query, values = self.parameters(ListParameters)["q"], metadata.asked_for(self.request.query_params)
+        found = finding.find(super().filter_queryset(queryset), query, values)
+        if found.unindexed:
+            raise Unavailable(f"{found.unindexed:,} workflows are still being indexed. Repeat the request.")
+        return found.workflows
 
     def get_object(self) -> Workflow:
         find = access.to_read if self.action == "retrieve" else access.to_change

@@ -1,0 +1,1 @@
+"""Finding workflows by their words and their metadata. See docs/search.md."""

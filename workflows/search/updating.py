@@ -1,0 +1,109 @@
+"""Bringing the index up to date, before a search and in the background. A write never waits for it."""
+
+import logging
+import math
+import threading
+import time
+from contextlib import suppress
+from functools import partial
+
+from django.db.models import F, QuerySet
+from django.forms import model_to_dict
+
+from workflows.db import connections
+from workflows.errors import NotFound, Unavailable
+from workflows.models import SearchState, Workflow
+from workflows.moment import at_one_moment
+from workflows.search import index, metadata, sources, words
+
+logger = logging.getLogger("threadfold")
+_SECONDS_BETWEEN_ROUNDS = 60
+_TRIES = 5
+
+
+def catch_up(workflows: QuerySet[Workflow] | None = None, seconds: float = math.inf) -> int:
+    """Index what has changed, by default in all workflows. Gives how many were left for lack of time."""
+    deadline = time.monotonic() + seconds
+    changed = _changed(Workflow.objects.all() if workflows is None else workflows)
+    for done, workflow_id in enumerate(changed):
+        if time.monotonic() >= deadline:
+            return len(changed) - done
+        _update(workflow_id)
+    return 0
+
+
+def forget(workflow: Workflow) -> None:
+    """Drop a workflow's words, and the metadata that came from its checkpoints. Both are read afresh later.
+
+    Call it with the workflow locked, in the transaction that removes its rows and calls `void_caches`.
+    """
+    index.erase(workflow.pk)
+    SearchState.objects.filter(pk=workflow.pk).delete()
+
+
+def start_in_background() -> None:
+    threading.Thread(target=_keep_up, name="threadfold-search", daemon=True).start()
+
+
+def _keep_up() -> None:
+    while True:
+        try:
+            for workflow_id in connections.borrowing(_changed)(Workflow.objects.all()):
+                connections.borrowing(_update)(workflow_id)
+        except Unavailable:
+            logger.warning("The search index waits for the database.")
+        except Exception:
+            logger.exception("The search index could not be updated.")
+        time.sleep(_SECONDS_BETWEEN_ROUNDS)
+
+
+def _changed(workflows: QuerySet[Workflow]) -> list[int]:
+    """The most recently active come first."""
+    unchanged = {f"search_state__{name}": F(name) for name in SearchState.COPIED}
+    return list(workflows.exclude(**unchanged).order_by("-updated_at").values_list("pk", flat=True))
+
+
+def _update(workflow_id: int) -> None:
+    with suppress(NotFound):  # it has been deleted
+        for _ in range(_TRIES):
+            if _try_to_update(Workflow.objects.existing(workflow_id)):
+                return
+
+
+def _try_to_update(workflow: Workflow) -> bool:
+    """Read without the lock, and store under it. `False` if a removal or another process came between."""
+    before = _state_of(workflow)
+    if before and all(getattr(before, name) == getattr(workflow, name) for name in SearchState.COPIED):
+        return True
+    state, found, is_whole = at_one_moment(workflow, partial(_read, workflow, before))
+    with connections.writing():
+        locked = Workflow.objects.locked(workflow.pk)
+        if locked.generation != state.generation or _values(_state_of(workflow)) != _values(before):
+            return False
+        index.store(workflow.pk, found, replace=is_whole)
+        state.save(force_insert=before is None)
+    return True
+
+
+def _read(workflow: Workflow, before: SearchState | None) -> tuple[SearchState, set[str], bool]:
+    """The new state, the words since `before`, and whether those are all of the workflow's words."""
+    # Copied first: what is written during the read then counts as a change.
+    state = SearchState(
+        workflow_id=workflow.pk, **{name: getattr(workflow, name) for name in SearchState.COPIED}
+    )
+    if before and (before.generation, before.title) != (workflow.generation, workflow.title):
+        before = None  # words may have gone
+    state.config, state.last_checkpoint = metadata.read_config(workflow, before)
+    found = words.to_index(f"{state.title} {workflow.thread_id}")
+    for source in sources.texts:
+        for text in source(workflow, before.last_checkpoint if before else 0):
+            found |= words.to_index(text)
+    return state, found, before is None
+
+
+def _state_of(workflow: Workflow) -> SearchState | None:
+    return SearchState.objects.filter(pk=workflow.pk).first()
+
+
+def _values(state: SearchState | None) -> dict[str, object] | None:
+    return model_to_dict(state) if state else None
