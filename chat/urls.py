@@ -2,6 +2,7 @@
 
 from django.urls import include, path
 
+from chat.api.attachments import AttachmentViews
 from chat.api.graphql import GraphQLViews
 from chat.api.turns import EventViews, TurnViews
 from chat.pages import account, actions, comparing, conversation, deleting, exploring, listing, search
@@ -11,6 +12,7 @@ _workflow_api = [
     path("branches/", TurnViews.as_view({"get": "branches"})),
     path("tree/", TurnViews.as_view({"get": "tree"})),
     path("export/", TurnViews.as_view({"get": "export"}), name="export"),
+    path("attachments/<key>/<name>/", AttachmentViews.as_view({"get": "attachment"}), name="attachment"),
     path("events/", EventViews.as_view({"get": "events"}), name="events"),
     path("runs/<uuid:run_id>/", TurnViews.as_view({"get": "run"})),
     path("runs/<uuid:run_id>/cancel/", TurnViews.as_view({"post": "cancel"})),

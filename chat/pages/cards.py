@@ -86,7 +86,7 @@ def _switch(conversation: Conversation, entry: Entry) -> Switch | None:
     if not entry.alternatives:
         return None
     siblings = conversation.strands.siblings(entry.place)
-    index = siblings.index(entry.place)
+    index = conversation.strands.sibling_index(entry.place)
     ends = [
         conversation.strands.newest_end(siblings[n]) if 0 <= n < len(siblings) else None
         for n in (index - 1, index + 1)
