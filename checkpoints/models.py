@@ -4,6 +4,7 @@ Everything hangs off the workflow with a plain cascade, so that deleting one is 
 table. Links between rows have no constraint: the workflow's lock guards them, and `verify` checks them.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,10 +14,12 @@ from checkpoints.encoding import codec
 from checkpoints.encoding.fields import BytewiseTextField
 from checkpoints.encoding.json import plain_item
 from checkpoints.errors import BrokenChain
+from threadfold import edits
 from threadfold.values import NONE, Item, hash64
 from workflows.models import Workflow
 
-# In a header's sources, in place of a header's id.
+# In a `BlobSource`, in place of a header's id: the header that holds it, whose id is not known until it
+# is stored; and the value `None`, which needs no blob.
 OWN_HEADER, NO_BLOB = -1, 0
 UNCHECKED_LINK: dict[str, Any] = {
     "on_delete": models.DO_NOTHING,
@@ -31,6 +34,10 @@ def lineage_of(checkpoint_ns: str) -> int:
     return hash64(checkpoint_ns.encode()) if checkpoint_ns else 0
 
 
+def unreadable(thread_ts: str, cause: str) -> BrokenChain:
+    return BrokenChain(f"Checkpoint {thread_ts} cannot be read: {cause}.")
+
+
 class BlobSource(NamedTuple):
     """Where the fold of one channel starts."""
 
@@ -39,9 +46,23 @@ class BlobSource(NamedTuple):
 
 
 class HeaderContents(NamedTuple):
-    fields: dict[str, Item]
+    """A header's `body` column."""
+
+    fields: dict[str, Item]  # LangGraph's checkpoint, without its id and values
     metadata: dict[str, Item]
     sources: dict[str, BlobSource]  # every channel on the way here, alive or not
+
+    def encoded(self) -> bytes:
+        sources = {channel: tuple(source) for channel, source in self.sources.items()}
+        return codec.encode([self.fields, self.metadata, sources])
+
+    def stored_as(self, header_id: int) -> "HeaderContents":
+        """With the header's id in place of `OWN_HEADER`."""
+        sources = {
+            channel: BlobSource(header_id if source_id == OWN_HEADER else source_id, weight)
+            for channel, (source_id, weight) in self.sources.items()
+        }
+        return HeaderContents(self.fields, self.metadata, sources)
 
 
 class CheckpointHeader(models.Model):
@@ -61,6 +82,7 @@ class CheckpointHeader(models.Model):
     checkpoint_ns = models.TextField()
     channel_keys = models.JSONField(null=True)
     body = models.BinaryField()
+    thread_given = models.BooleanField(null=True, help_text="Whether the writer named the thread group.")
 
     class Meta:
         constraints = [
@@ -72,13 +94,10 @@ class CheckpointHeader(models.Model):
 
     @cached_property
     def contents(self) -> HeaderContents:
-        fields, metadata, sources = self.decode(self.body, "its header")
-        own = self.pk
-        return HeaderContents(
-            fields,
-            metadata,
-            {c: BlobSource(own if at == OWN_HEADER else at, w) for c, (at, w) in sources.items()},
-        )
+        return HeaderContents(*self.decode(self.body, "its header")).stored_as(self.pk)
+
+    def set_contents(self, contents: HeaderContents) -> None:
+        self.body, self.contents = contents.encoded(), contents.stored_as(self.pk)
 
     def metadata_value(self, key: str) -> Any:
         return plain_item(self.contents.metadata.get(key, NONE))
@@ -94,24 +113,25 @@ class CheckpointHeader(models.Model):
             channel for channel in counters if channel in written and channel not in (self.channel_keys or ())
         ]
 
-    def decode(self, data: Any, what: str) -> Any:
+    def decode(self, data: Any, what: str, read: Callable[[bytes], Any] = codec.decode) -> Any:
+        """Open a row that belongs to this checkpoint. If it is damaged, the error calls it `what`."""
         try:
-            return codec.decode(data)
+            return read(data)
         except ValueError as error:
             raise self.broken(f"{what} is damaged ({error})") from None
 
     def broken(self, cause: str) -> BrokenChain:
-        return BrokenChain(f"Checkpoint {self.thread_ts} cannot be read: {cause}.")
+        return unreadable(self.thread_ts, cause)
 
 
 class CheckpointBlob(models.Model):
     """The compressed change of one channel at one checkpoint."""
 
     class Action(models.IntegerChoices):
-        REPLACE = 0
-        APPEND = 1
-        SPLICE = 2
-        MERGE = 3
+        REPLACE = edits.WHOLE
+        APPEND = edits.APPEND
+        SPLICE = edits.SPLICE
+        MERGE = edits.MERGE
         # Posted beside a compaction of the same channel: it counts for messages and the trace, not for state.
         SUPERSEDED_APPEND = 4
 
@@ -152,7 +172,7 @@ class CheckpointWrite(models.Model):
     thread_ts = models.BinaryField()  # see `pack_id`
     task_id = models.BinaryField()
     channel = models.TextField()
-    data = models.BinaryField()  # the item, the task's path, and the triggers that follow
+    data = models.BinaryField()  # see `checkpoints.encoding.pending`
 
     class Meta:
         constraints = [
@@ -160,3 +180,18 @@ class CheckpointWrite(models.Model):
                 fields=["workflow", "lineage", "thread_ts", "task_id", "idx"], name="write_address"
             )
         ]
+
+
+class CheckpointChunk(models.Model):
+    """A piece of the large payloads of one workflow's blobs and pending writes, or a group of pieces."""
+
+    workflow = models.ForeignKey(
+        Workflow, models.CASCADE, related_name="chunks", db_index=False, db_constraint=False
+    )
+    number = models.IntegerField()
+    digest = models.BinaryField()
+    data = models.BinaryField()
+    pk = models.CompositePrimaryKey("workflow", "number")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["digest", "workflow"], name="chunk_digest")]

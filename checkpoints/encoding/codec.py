@@ -3,14 +3,15 @@
 import threading
 import zlib
 from importlib.resources import files
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
 
 import zstandard
 
 from threadfold.values import pack, unpack
 
-RAW, ZSTD = 0, 1
-NAMES = {RAW: "msgpack", ZSTD: "msgpack in zstandard, with dictionary 1"}
+RAW, ZSTD, CHUNKS = range(3)
+NAMES = {RAW: "msgpack", ZSTD: "msgpack in zstandard, with dictionary 1", CHUNKS: "msgpack in shared chunks"}
 # Part of the stored format. A better dictionary would be a new encoding beside this one.
 _DICTIONARY = files("checkpoints.encoding").joinpath("dictionary-1.bin").read_bytes()
 _TOO_SHORT_TO_SHRINK = 24
@@ -30,22 +31,44 @@ class _Contexts(threading.local):
 _contexts = _Contexts()
 
 
+class ChunkList(NamedTuple):
+    """What a row holds in place of its bytes, when those are in the workflow's chunks."""
+
+    numbers: list[int]
+    checksum: int  # the CRC-32 of the chunks' bytes, joined
+
+
 def encode(data: Any) -> bytes:
-    packed = pack(data)
-    encoding = RAW if len(packed) < _TOO_SHORT_TO_SHRINK else ZSTD
-    payload = packed if encoding == RAW else _contexts.compress(packed).removeprefix(zstandard.FRAME_HEADER)
-    return bytes([encoding]) + zlib.crc32(payload, encoding).to_bytes(4) + payload
+    return to_row(pack(data))
 
 
 def decode(stored: bytes) -> Any:
+    """For a row that holds its own bytes. Raises `ValueError` if they are damaged."""
+    content = from_row(stored)
+    if isinstance(content, ChunkList):
+        raise ValueError("it lists chunks where it should hold its own bytes")
+    return unpack(content)
+
+
+def to_row(content: bytes | ChunkList) -> bytes:
+    if isinstance(content, ChunkList):
+        gaps = [number - before for before, number in pairwise([0, *content.numbers])]
+        encoding, data = CHUNKS, pack([content.checksum, gaps])
+    elif len(content) < _TOO_SHORT_TO_SHRINK:
+        encoding, data = RAW, content
+    else:
+        encoding, data = ZSTD, _contexts.compress(content).removeprefix(zstandard.FRAME_HEADER)
+    return bytes([encoding]) + zlib.crc32(data, encoding).to_bytes(4) + data
+
+
+def from_row(stored: bytes) -> bytes | ChunkList:
     """Raises `ValueError` if the bytes are damaged."""
-    return unpack(decompress(stored))
-
-
-def decompress(stored: bytes) -> bytes:
     if type(stored) is not bytes or len(stored) < 6 or stored[0] not in NAMES:
         raise ValueError("its encoding is unknown")
-    payload = stored[5:]
-    if zlib.crc32(payload, stored[0]) != int.from_bytes(stored[1:5]):
+    encoding, data = stored[0], stored[5:]
+    if zlib.crc32(data, encoding) != int.from_bytes(stored[1:5]):
         raise ValueError("its checksum is wrong")
-    return payload if stored[0] == RAW else _contexts.decompress(zstandard.FRAME_HEADER + payload)
+    if encoding == CHUNKS:
+        checksum, gaps = unpack(data)
+        return ChunkList(list(accumulate(gaps)), checksum)
+    return data if encoding == RAW else _contexts.decompress(zstandard.FRAME_HEADER + data)

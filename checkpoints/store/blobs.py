@@ -1,16 +1,16 @@
-"""Deciding which blobs a checkpoint needs, and storing them."""
+"""Deciding which blobs a checkpoint needs."""
 
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
-from checkpoints.encoding import codec
 from checkpoints.errors import BrokenChain
-from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointBlob, CheckpointHeader
-from checkpoints.store import queries
-from checkpoints.store.fold import fold_each, members
+from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointHeader
+from checkpoints.store.chunks.writing import to_rows
+from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, diff, weight_of
 from threadfold.values import NONE, State, pack
-from workflows.db import statements
+from workflows.models import Workflow
 
 # A channel is stored whole again once reading its blobs costs this much more than reading its value.
 _MAX_WEIGHT_RATIO = 2
@@ -40,13 +40,32 @@ class Base:
         return {channel: self.values[channel] for channel in self.alive if channel in self.values}
 
 
+class _NewBlob(NamedTuple):
+    channel: str
+    action: int
+    previous_id: int | None
+    edit: bytes  # as msgpack
+
+
 @dataclass
 class Blobs:
     sources: dict[str, BlobSource] = field(default_factory=dict)
-    rows: list[tuple[int | None, int, str, bytes]] = field(default_factory=list)
+    new: list[_NewBlob] = field(default_factory=list)
 
-    def store(self, workflow_id: int, header_id: int) -> None:
-        statements.insert_later(queries.INSERT_BLOBS, [(workflow_id, header_id, *row) for row in self.rows])
+    def rows(self, workflow: Workflow, header_id: int) -> list[dict[str, Any]]:
+        """The rows to insert. This stores the chunks that they need."""
+        encoded = to_rows(workflow, [blob.edit for blob in self.new])
+        return [
+            {
+                "workflow_id": workflow.pk,
+                "header_id": header_id,
+                "previous_id": blob.previous_id,
+                "action": blob.action,
+                "channel": blob.channel,
+                "data": data,
+            }
+            for blob, data in zip(self.new, encoded, strict=True)
+        ]
 
 
 def derive(base: Base, values: State, superseded: State) -> Blobs:
@@ -64,21 +83,16 @@ def derive(base: Base, values: State, superseded: State) -> Blobs:
         if value == NONE:
             blobs.sources[channel] = BlobSource(NO_BLOB, 0)
             continue
-        whole = weight_of(value)
-        weight = source.weight + len(pack(edit)) + _ROW_WEIGHT if source and edit[0] != WHOLE else None
-        if source and weight and weight <= _MAX_WEIGHT_RATIO * whole + _WEIGHT_SLACK:
-            blobs.rows.append((source.header_id, edit[0], channel, codec.encode(edit)))
-            blobs.sources[channel] = BlobSource(OWN_HEADER, weight)
-        else:
-            blobs.rows.append((None, WHOLE, channel, codec.encode([WHOLE, value])))
-            blobs.sources[channel] = BlobSource(OWN_HEADER, whole)
+        whole_weight = weight_of(value)
+        if source and edit[0] != WHOLE:
+            packed = pack(edit)
+            weight = source.weight + len(packed) + _ROW_WEIGHT
+            if weight <= _MAX_WEIGHT_RATIO * whole_weight + _WEIGHT_SLACK:
+                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed))
+                blobs.sources[channel] = BlobSource(OWN_HEADER, weight)
+                continue
+        blobs.new.append(_NewBlob(channel, WHOLE, None, pack([WHOLE, value])))
+        blobs.sources[channel] = BlobSource(OWN_HEADER, whole_weight)
     for channel, added in superseded.items():
-        blobs.rows.append(
-            (None, int(CheckpointBlob.Action.SUPERSEDED_APPEND), channel, codec.encode([WHOLE, added]))
-        )
+        blobs.new.append(_NewBlob(channel, SUPERSEDED, None, pack([WHOLE, added])))
     return blobs
-
-
-def encode_body(header: CheckpointHeader, **changes: object) -> bytes:
-    fields, metadata, sources = header.contents._replace(**changes)  # type: ignore[arg-type]
-    return codec.encode([fields, metadata, {channel: tuple(source) for channel, source in sources.items()}])

@@ -3,14 +3,15 @@
 from collections.abc import Collection
 from itertools import takewhile
 
-from checkpoints.encoding import codec
 from checkpoints.errors import BrokenChain
-from checkpoints.models import NO_BLOB, CheckpointHeader
+from checkpoints.models import NO_BLOB, CheckpointBlob, CheckpointHeader
 from checkpoints.store import queries
+from checkpoints.store.chunks.reading import Payloads
 from threadfold.edits import WHOLE, apply
 from threadfold.values import NONE, State, Value
 from workflows.db import connections, statements
 
+SUPERSEDED = int(CheckpointBlob.Action.SUPERSEDED_APPEND)
 _Chain = list[tuple[int, bytes]]  # header ids and blobs, newest first
 
 
@@ -24,9 +25,9 @@ def members(header: CheckpointHeader) -> list[str]:
     ]
 
 
-def fold(header: CheckpointHeader, channels: Collection[str]) -> State:
+def fold(header: CheckpointHeader, channels: Collection[str], payloads: Payloads | None = None) -> State:
     """The values of `channels`, whatever the membership says."""
-    values, errors = fold_each(header, channels)
+    values, errors = fold_each(header, channels, payloads)
     for error in errors.values():
         raise error
     return values
@@ -38,35 +39,48 @@ def unlisted(header: CheckpointHeader) -> State:
     return fold(header, [c for c in own if header.channel_keys is not None and c not in header.channel_keys])
 
 
-def fold_each(header: CheckpointHeader, channels: Collection[str]) -> tuple[State, dict[str, BrokenChain]]:
+def fold_each(
+    header: CheckpointHeader, channels: Collection[str], payloads: Payloads | None = None
+) -> tuple[State, dict[str, BrokenChain]]:
     """The values of those `channels` that can be read, and what is wrong with the others."""
-    sources = header.contents.sources
-    chains: dict[str, _Chain] = {c: [] for c in channels if sources[c].header_id != NO_BLOB}
-    if chains:
-        starts = [each for channel in chains for each in (sources[channel].header_id, channel)]
-        sql = queries.chains(connections.current().vendor, len(chains))
-        rows = statements.query(sql, [*starts, header.workflow_id])
-        for channel, header_id, data, _ in rows:
-            chains[channel].append((header_id, data))
-        if rows and rows[0][3] < len({row[1] for row in rows}):  # a blob without its header counts as lost
-            stored = set(header.workflow.headers.values_list("pk", flat=True))
-            chains = {
-                c: list(takewhile(lambda blob: blob[0] in stored, chain)) for c, chain in chains.items()
-            }
+    payloads = payloads or Payloads(header.workflow_id)
+    chains = _chains(header, [c for c in channels if header.contents.sources[c].header_id != NO_BLOB])
+    payloads.prefetch(data for chain in chains.values() for _, data in chain)
     values, errors = {}, {}
     for channel in channels:
         try:
-            values[channel] = _fold_chain(header, channel, chains[channel]) if channel in chains else NONE
+            chain = chains.get(channel)
+            values[channel] = NONE if chain is None else _fold_chain(header, channel, chain, payloads)
         except BrokenChain as error:
             errors[channel] = error
     return values, errors
 
 
-def _fold_chain(header: CheckpointHeader, channel: str, chain: _Chain) -> Value:
+def _chains(header: CheckpointHeader, channels: list[str]) -> dict[str, _Chain]:
+    if not channels:
+        return {}
+    params: dict[str, object] = {"workflow_id": header.workflow_id, "superseded": SUPERSEDED}
+    for n, channel in enumerate(channels):
+        params.update({f"header_id{n}": header.contents.sources[channel].header_id, f"channel{n}": channel})
+    chains: dict[str, _Chain] = {channel: [] for channel in channels}
+    header_ids, headers_found = set(), 0
+    sql = queries.chains(connections.current().vendor, len(channels))
+    for channel, header_id, data, count in statements.query(sql, params):
+        chains[channel].append((header_id, data))
+        header_ids.add(header_id)
+        headers_found = count
+    if headers_found == len(header_ids):
+        return chains
+    # A blob whose header is gone counts as lost, so its chain ends there.
+    stored = set(header.workflow.headers.values_list("pk", flat=True))
+    return {c: list(takewhile(lambda blob: blob[0] in stored, chain)) for c, chain in chains.items()}
+
+
+def _fold_chain(header: CheckpointHeader, channel: str, chain: _Chain, payloads: Payloads) -> Value:
     value = None
     for header_id, data in reversed(chain):
         try:
-            edit = codec.decode(data)
+            edit = payloads.unpacked(data)
             if value is None and edit[0] != WHOLE:
                 break
             value = apply(value, edit, in_place=True)

@@ -1,113 +1,171 @@
-"""The statements that the ORM cannot express, or that run at every step. Each suits both databases."""
+"""The statements that the ORM cannot express, or that run at every step of a graph.
 
-DIALECTS = {
-    "postgresql": {
-        "bytewise": 'COLLATE "C"',
-        "next_header_id": "nextval('checkpoints_checkpointheader_id_seq')",
-    },
-    "sqlite": {
-        "bytewise": "",
-        "next_header_id": "(SELECT coalesce(max(seq), 0) + 1 FROM sqlite_sequence "
-        "WHERE name = 'checkpoints_checkpointheader')",
-    },
-}
-
-# Locks the workflow and, in the same round trip, learns what a write needs to know.
-OPEN_WORKFLOW = """
-UPDATE workflows_workflow
-SET updated_at = %s, write_count = write_count + 1,
-    newest_ts = CASE WHEN newest_ts < %s {bytewise} THEN %s ELSE newest_ts END
-WHERE owner_id = %s AND thread_id = %s
-RETURNING {columns},
-    (SELECT everyone FROM {flags} WHERE name = %s),
-    (SELECT h.id FROM checkpoints_checkpointheader h
-     WHERE h.workflow_id = workflows_workflow.id AND h.lineage = %s AND h.thread_ts = %s),
-    {next_header_id}
+Finding a workflow, a header and its writes through the ORM makes a replay 15% slower, and opening the
+workflow through it 80% slower. docs/performance.md has the method.
 """
 
-FIND_WORKFLOW = "SELECT id FROM workflows_workflow WHERE owner_id = %s AND thread_id = %s"
+from functools import cache
 
-INSERT_HEADER = """
-INSERT INTO checkpoints_checkpointheader (
-    id, workflow_id, parent_id, lineage, full_size, current_thread, has_blobs, has_legacy,
-    thread_ts, parent_ts, checkpoint_ns, channel_keys, body
-) VALUES {rows}
+from waffle import get_waffle_flag_model
+
+from checkpoints.models import CheckpointHeader
+from workflows.db.statements import columns
+
+_HEADER = columns(CheckpointHeader, "h")
+# What a write needs of its workflow. The other fields load on first use.
+_WORKFLOW = """id, owner_id, thread_id, title, status, incremental, newest_ts, halted_ts, has_orphans,
+    message_channel, index_stale, generation, write_count"""
+
+
+@cache
+def open_workflow(vendor: str) -> str:
+    """Locks the workflow and, in the same round trip, learns what a write needs to know."""
+    bytewise = 'COLLATE "C"' if vendor == "postgresql" else ""
+    return f"""
+    UPDATE workflows_workflow
+    SET updated_at = %(now)s, write_count = write_count + 1,
+        newest_ts = CASE WHEN newest_ts < %(top_ts)s {bytewise} THEN %(top_ts)s ELSE newest_ts END
+    WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s
+    RETURNING {_WORKFLOW},
+        (SELECT everyone FROM {get_waffle_flag_model()._meta.db_table} WHERE name = %(flag)s) AS flag_is_on,
+        (SELECT h.id FROM checkpoints_checkpointheader h
+         WHERE h.workflow_id = workflows_workflow.id AND h.lineage = %(lineage)s
+           AND h.thread_ts = %(parent_ts)s) AS parent_id
+    """
+
+
+@cache
+def lock_workflow(vendor: str) -> str:
+    lock = "FOR NO KEY UPDATE" if vendor == "postgresql" else ""  # SQLite has one writer at a time
+    return f"""
+    SELECT {_WORKFLOW} FROM workflows_workflow
+    WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s {lock}
+    """
+
+
+def _one_header(workflow_id: str, by_id: bool) -> str:
+    only = "AND h.thread_ts = %(thread_ts)s" if by_id else ""
+    return f"""
+    FROM checkpoints_checkpointheader h WHERE h.workflow_id = {workflow_id} AND h.lineage = %(lineage)s {only}
+    ORDER BY h.thread_ts DESC LIMIT 1
+    """
+
+
+@cache
+def header(by_id: bool) -> str:
+    """The header with a `thread_ts`, or else its lineage's newest."""
+    return f"SELECT {_HEADER} {_one_header('%(workflow_id)s', by_id)}"
+
+
+@cache
+def header_of_thread(by_id: bool) -> str:
+    """`header`, for a workflow that is known by its owner and `thread_id`, with its `generation`."""
+    workflow = "FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s"
+    return f"""
+    SELECT {_HEADER}, (SELECT generation {workflow}) AS generation
+    {_one_header(f"(SELECT id {workflow})", by_id)}
+    """
+
+
+BARE_HEADERS = f"""
+SELECT {columns(CheckpointHeader, "h", without=("body", "channel_keys"))}
+FROM checkpoints_checkpointheader h WHERE h.id {{among}}
 """
 
-INSERT_BLOBS = """
-INSERT INTO checkpoints_checkpointblob (workflow_id, header_id, previous_id, action, channel, data)
-VALUES {rows}
+BLOBS = """
+SELECT header_id, previous_id, action, channel, data FROM checkpoints_checkpointblob
+WHERE workflow_id = %s AND header_id {among}
 """
+
+WRITES_BY_ID = "SELECT id, workflow_id, data FROM checkpoints_checkpointwrite WHERE id {among}"
+
+
+def writes(channels: int) -> str:
+    """The pending writes of some checkpoints of one lineage: to this many `channels`, or with 0 to all."""
+    only = f"AND channel IN ({', '.join(['%s'] * channels)})" if channels else ""
+    return f"""
+    SELECT id, thread_ts, task_id, idx, channel, data FROM checkpoints_checkpointwrite
+    WHERE workflow_id = %s AND lineage = %s {only} AND thread_ts {{among}}
+    """
+
 
 # As in LangGraph, the first ordinary write stands, and a special one (idx < 0) replaces its like.
-INSERT_WRITES = """
-WITH sent (task_id, idx, channel, data) AS (VALUES {rows})
-INSERT INTO checkpoints_checkpointwrite (workflow_id, lineage, thread_ts, task_id, idx, channel, data)
-SELECT w.id, %s, %s, sent.* FROM sent, workflows_workflow w WHERE w.owner_id = %s AND w.thread_id = %s
+ON_WRITE_CONFLICT = """
 ON CONFLICT (workflow_id, lineage, thread_ts, task_id, idx)
 DO UPDATE SET channel = excluded.channel, data = excluded.data WHERE excluded.idx < 0
 RETURNING workflow_id
 """
 
-FIND_WRITES = """
-SELECT id, lineage, thread_ts, task_id, idx, channel, data FROM checkpoints_checkpointwrite
-WHERE workflow_id = %s AND lineage IN ({lineages}) AND thread_ts IN ({ids}) {channels} ORDER BY id
+
+@cache
+def insert_writes(count: int) -> str:
+    """PostgreSQL only. It finds the workflow itself, and stores nothing if that is missing or going."""
+    rows = ", ".join(f"(%(task_id{n})s, %(idx{n})s, %(channel{n})s, %(data{n})s)" for n in range(count))
+    return f"""
+    INSERT INTO checkpoints_checkpointwrite (workflow_id, lineage, thread_ts, task_id, idx, channel, data)
+    SELECT w.id, %(lineage)s, %(thread_ts)s, sent.* FROM (VALUES {rows}) sent, workflows_workflow w
+    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s FOR KEY SHARE OF w
+    {ON_WRITE_CONFLICT}
+    """
+
+
+CHUNKS = "SELECT number, data FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND number {among}"
+CHUNKS_BY_DIGEST = """
+SELECT digest, number, data FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND digest {among}
 """
-
-# The columns are in the order of the model's fields.
-FIND_HEADER = """
-SELECT id, workflow_id, parent_id, lineage, full_size, current_thread, has_blobs, has_legacy,
-    thread_ts, parent_ts, checkpoint_ns, CAST(channel_keys AS TEXT), body
-FROM checkpoints_checkpointheader WHERE workflow_id = %s AND lineage = %s {only}
-ORDER BY thread_ts DESC LIMIT 1
+LAST_CHUNK = """
+SELECT coalesce((SELECT number FROM checkpoints_checkpointchunk WHERE workflow_id = %s
+                 ORDER BY number DESC LIMIT 1), 0)
 """
-
-# A walk takes one row from an index at each step. Left to itself, PostgreSQL may choose to scan a
-# table at each step instead, which is quadratic. LATERAL with a LIMIT leaves it no such choice.
-_STEP = {
-    "postgresql": "CROSS JOIN LATERAL (SELECT * FROM {table} {alias} WHERE {match} LIMIT 1) {alias}",
-    "sqlite": "CROSS JOIN {table} {alias} ON {match}",
-}
+CHUNK_LISTS = "SELECT {key}, data FROM {table} WHERE workflow_id = %s AND substr(data, 1, 1) = %s"
 
 
-def step(vendor: str, table: str, alias: str, match: str) -> str:
-    return _STEP[vendor].format(table=table, alias=alias, match=match)
+def _joined(vendor: str, table: str, alias: str, match: str) -> str:
+    """One step of a recursive query, which takes one row from an index.
+
+    Left to itself, PostgreSQL may choose to scan the table at each step, which is quadratic. LATERAL with
+    a LIMIT leaves it no such choice.
+    """
+    if vendor == "postgresql":
+        return f"CROSS JOIN LATERAL (SELECT * FROM {table} {alias} WHERE {match} LIMIT 1) {alias}"
+    return f"CROSS JOIN {table} {alias} ON {match}"
 
 
+@cache
 def chains(vendor: str, count: int) -> str:
-    """The blobs to fold for `count` pairs of a header's id and a channel, newest first for each channel.
+    """The blobs to fold for `count` channels, newest first for each, and how many of their headers exist.
 
-    Each row ends with the number of their headers that exist.
     Ids only fall along a chain, so a damaged link cannot make it loop.
     """
-    blob = "b.workflow_id = %s AND b.header_id = c.previous_id AND b.channel = c.channel AND b.action < 4"
-    ids = (
-        "= ANY(ARRAY(SELECT header_id FROM chain))"
-        if vendor == "postgresql"
-        else "IN (SELECT header_id FROM chain)"
-    )
+    starts = ", ".join(f"(%(header_id{n})s, %(channel{n})s)" for n in range(count))
+    previous = """b.workflow_id = %(workflow_id)s AND b.header_id = c.previous_id AND b.channel = c.channel
+        AND b.action <> %(superseded)s"""
+    ids = "SELECT header_id FROM chain"
+    in_chain = f"= ANY(ARRAY({ids}))" if vendor == "postgresql" else f"IN ({ids})"
     return f"""
     WITH RECURSIVE chain (channel, header_id, previous_id, data) AS (
         SELECT column2, CAST(NULL AS BIGINT), CAST(column1 AS BIGINT), CAST(NULL AS BYTEA)
-        FROM (VALUES {", ".join(["(%s, %s)"] * count)}) AS wanted
+        FROM (VALUES {starts}) AS wanted
         UNION ALL
         SELECT c.channel, b.header_id, CASE WHEN b.previous_id < b.header_id THEN b.previous_id END, b.data
-        FROM chain c {step(vendor, "checkpoints_checkpointblob", "b", blob)}
+        FROM chain c {_joined(vendor, "checkpoints_checkpointblob", "b", previous)}
     )
-    SELECT channel, header_id, data, (SELECT count(*) FROM checkpoints_checkpointheader WHERE id {ids})
+    SELECT channel, header_id, data, (SELECT count(*) FROM checkpoints_checkpointheader WHERE id {in_chain})
     FROM chain WHERE data IS NOT NULL
     """
 
 
-def ancestors(vendor: str) -> str:
-    """A header's id and its ancestors', nearest first, up to a number of them."""
+@cache
+def path(vendor: str) -> str:
+    """The header `start` and its ancestors, nearest first, up to `most` of them."""
+    wanted = "h.id, h.parent_id, h.thread_ts, h.parent_ts, CAST(h.channel_keys AS TEXT)"
     return f"""
-    WITH RECURSIVE path (id, parent_id, distance) AS (
-        SELECT id, parent_id, 1 FROM checkpoints_checkpointheader WHERE id = %s
+    WITH RECURSIVE path (id, parent_id, thread_ts, parent_ts, channel_keys, distance) AS (
+        SELECT {wanted}, 1 FROM checkpoints_checkpointheader h WHERE h.id = %(start)s
         UNION ALL
-        SELECT h.id, h.parent_id, p.distance + 1 FROM path p
-        {step(vendor, "checkpoints_checkpointheader", "h", "h.id = p.parent_id")}
-        WHERE p.distance < %s
+        SELECT {wanted}, p.distance + 1 FROM path p
+        {_joined(vendor, "checkpoints_checkpointheader", "h", "h.id = p.parent_id")}
+        WHERE p.distance < %(most)s
     )
-    SELECT id FROM path ORDER BY distance
+    SELECT id, parent_id, thread_ts, parent_ts, channel_keys FROM path ORDER BY distance
     """

@@ -1,31 +1,39 @@
 """The one reader. The membership filter, the flags and the legacy fallback are here and nowhere else."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
 from django.db.models import QuerySet
 
-from checkpoints.encoding import codec
 from checkpoints.encoding.fields import pack_id, unpack_id
+from checkpoints.encoding.pending import WriteData, writes_in
 from checkpoints.errors import BrokenChain, NotFound
-from checkpoints.models import CheckpointBlob, CheckpointHeader, LegacyCheckpoint, lineage_of
+from checkpoints.models import CheckpointHeader, LegacyCheckpoint, lineage_of, unreadable
 from checkpoints.store import queries
-from checkpoints.store.fold import fold, members
-from threadfold.edits import apply, new_items
+from checkpoints.store.ancestry import links_above, parents_first
+from checkpoints.store.chunks.reading import Payloads
+from checkpoints.store.fold import SUPERSEDED, fold, members
+from threadfold.edits import Edit, apply, new_items
 from threadfold.records import History, Write
-from threadfold.values import NONE, Item, State, Value, content_of
-from workflows.db import connections, statements
+from threadfold.values import Item, State, Value, content_of
+from workflows.db import statements
 from workflows.db.batches import batches
-from workflows.db.statements import marks
 from workflows.flags import Flag, is_on
 from workflows.models import Workflow
 
-_SUPERSEDED = CheckpointBlob.Action.SUPERSEDED_APPEND
 _BATCH = 200
+
+
+class _Blob(NamedTuple):
+    header_id: int
+    previous_id: int | None
+    action: int
+    channel: str
+    data: bytes
 
 
 class Step(NamedTuple):
@@ -44,6 +52,7 @@ class Reader:
     def __init__(self, workflow: Workflow, flag: Flag | None = Flag.READ_API) -> None:
         self.workflow = workflow
         self._flag = flag
+        self._payloads = Payloads(workflow.pk)
 
     @property
     def headers(self) -> QuerySet[CheckpointHeader]:
@@ -51,17 +60,23 @@ class Reader:
 
     def find(self, thread_ts: str | None = None, checkpoint_ns: str = "") -> CheckpointHeader | None:
         """The checkpoint with this id, or else the lineage's newest."""
-        wanted = [thread_ts] if thread_ts else []
-        sql = queries.FIND_HEADER.format(only="AND thread_ts = %s" * len(wanted))
-        for *columns, keys, body in statements.query(
-            sql, [self.workflow.pk, lineage_of(checkpoint_ns), *wanted]
-        ):
-            header = CheckpointHeader.from_db(
-                self.workflow._state.db, (), [*columns, keys and json.loads(keys), body]
-            )
-            header.workflow, header.has_blobs, header.has_legacy = self.workflow, *map(bool, columns[6:8])
-            return header
-        return None
+        place = {
+            "workflow_id": self.workflow.pk,
+            "lineage": lineage_of(checkpoint_ns),
+            "thread_ts": thread_ts,
+        }
+        rows = statements.named(queries.header(bool(thread_ts)), place)
+        return self._header(rows[0]) if rows else None
+
+    def by_id(self, ids: Collection[int]) -> dict[int, CheckpointHeader]:
+        """The headers that exist among these row ids. Their bodies and memberships load on first use."""
+        rows = statements.named_among(queries.BARE_HEADERS, [], list(ids))
+        return {row["id"]: self._header(row) for row in rows if row["workflow_id"] == self.workflow.pk}
+
+    def _header(self, row: statements.Row) -> CheckpointHeader:
+        header = statements.instance(CheckpointHeader, row)
+        header.workflow = self.workflow
+        return header
 
     def get(self, thread_ts: str, checkpoint_ns: str = "") -> CheckpointHeader:
         header = self.find(thread_ts, checkpoint_ns)
@@ -91,9 +106,8 @@ class Reader:
             return {}
         if self.source(header) == "legacy":
             return {c: value for c, value in self.legacy(header).items() if channels is None or c in channels}
-        return fold(
-            header, [channel for channel in members(header) if channels is None or channel in channels]
-        )
+        wanted = [channel for channel in members(header) if channels is None or channel in channels]
+        return fold(header, wanted, self._payloads)
 
     def value(self, header: CheckpointHeader, channel: str) -> Value | None:
         return self.values(header, [channel]).get(channel)
@@ -107,57 +121,97 @@ class Reader:
         self, headers: Sequence[CheckpointHeader], channels: Sequence[str] = ()
     ) -> dict[int, dict[Write, int]]:
         """By header id: the pending writes in the order in which they apply, each with its row's id."""
-        found: dict[int, dict[tuple[str, int], tuple[Write, int]]] = {header.pk: {} for header in headers}
-        for batch in batches(headers, _BATCH):
-            owners = {(header.lineage, pack_id(header.thread_ts)): header for header in batch}
-            lineages, ids = (list(set(each)) for each in zip(*owners, strict=True))
-            only = f"AND channel IN ({marks(channels)})" if channels else ""
-            sql = queries.FIND_WRITES.format(lineages=marks(lineages), ids=marks(ids), channels=only)
-            rows = statements.query(sql, [self.workflow.pk, *lineages, *ids, *channels])
-            for pk, lineage, thread_ts, task_id, idx, channel, data in rows:
-                if header := owners.get((lineage, bytes(thread_ts))):
-                    item, task_path, triggers = header.decode(data, "a pending write")
-                    for each in [(idx, channel, item), *((*trigger, NONE) for trigger in triggers)]:
-                        write = Write(task_path, unpack_id(task_id), *each)
-                        found[header.pk].setdefault((write.task_id, write.idx), (write, pk))
-        return {header_id: dict(sorted(writes.values())) for header_id, writes in found.items()}
+        found = {}
+        for lineage in {header.lineage for header in headers}:
+            ids = {header.thread_ts: header.pk for header in headers if header.lineage == lineage}
+            writes = self._writes(lineage, list(ids), channels)
+            found.update({pk: writes.get(thread_ts, {}) for thread_ts, pk in ids.items()})
+        return found
+
+    def _writes(self, lineage: int, names: list[str], channels: Sequence[str]) -> dict[str, dict[Write, int]]:
+        """`writes`, by `thread_ts`, for those of the checkpoints that have any."""
+        by_key = {pack_id(thread_ts): thread_ts for thread_ts in names}
+        params = [self.workflow.pk, lineage, *channels]
+        rows = sorted(statements.query_among(queries.writes(len(channels)), params, list(by_key)))
+        self._payloads.prefetch(data for *_, data in rows)
+        found: dict[str, dict[tuple[str, int], tuple[Write, int]]] = defaultdict(dict)
+        for pk, key, task_id, idx, channel, data in rows:
+            try:
+                writes = writes_in(unpack_id(task_id), idx, channel, self._payloads.unpacked(data))
+            except ValueError as error:
+                raise unreadable(by_key[key], f"a pending write is damaged ({error})") from None
+            own = found[by_key[key]]
+            for write in writes:
+                if write.idx < 0 or (write.task_id, write.idx) not in own:
+                    own[write.task_id, write.idx] = (write, pk)
+        return {thread_ts: dict(sorted(writes.values())) for thread_ts, writes in found.items()}
 
     def written(self, readers: Mapping[int, CheckpointHeader]) -> dict[int, Item]:
         """The items of pending writes, by row id. An error names the header that is given for its row."""
-        rows = self.workflow.writes.in_bulk(readers)
+        found = statements.query_among(queries.WRITES_BY_ID, [], list(readers))
+        rows = {pk: data for pk, workflow_id, data in found if workflow_id == self.workflow.pk}
         for pk in readers.keys() - rows.keys():
             raise readers[pk].broken("a pending write that holds its messages is missing")
-        return {pk: readers[pk].decode(row.data, "a pending write")[0] for pk, row in rows.items()}
+        self._payloads.prefetch(rows.values())
+        return {
+            pk: WriteData(*readers[pk].decode(data, "a pending write", self._payloads.unpacked)).item
+            for pk, data in rows.items()
+        }
 
     def ancestors(self, header: CheckpointHeader) -> Iterator[CheckpointHeader]:
         """The parent, its parent and so on, fetched as they are needed."""
-        seen = {header.pk}
-        sql = queries.ancestors(connections.current().vendor)
-        while header.parent_id:
-            ids = [row[0] for row in statements.query(sql, [header.parent_id, _BATCH])]
-            found = CheckpointHeader.objects.in_bulk(ids)
-            for pk in ids or [header.parent_id]:
-                if pk not in found:
-                    raise header.broken(f"its parent {header.parent_ts} is missing")
-                if pk in seen or found[pk].thread_ts != header.parent_ts:
-                    raise header.broken("the link to its parent is damaged, or makes it its own ancestor")
-                seen.add(pk)
-                header = found[pk]
-                yield header
+        for links in batches(links_above(header), _BATCH):
+            found = self.headers.in_bulk([link.pk for link in links])
+            for link in links:
+                if link.pk not in found:  # it has been removed this moment
+                    raise header.broken(f"its ancestor {link.thread_ts} is missing")
+                yield found[link.pk]
 
     def history(self, header: CheckpointHeader, channels: Sequence[str]) -> History:
+        """For each `DeltaChannel`, its last snapshot above `header` and the writes since."""
         seeds: State = {}
-        path: list[tuple[CheckpointHeader, set[str]]] = []
-        for ancestor in self.ancestors(header):
-            path.append((ancestor, wanted := set(channels) - seeds.keys()))
-            if ancestor.channel_keys is None or wanted.intersection(ancestor.channel_keys):
-                seeds.update(self.values(ancestor, wanted))
-            if seeds.keys() == set(channels):
-                break
-        writes = self.writes([ancestor for ancestor, _ in path], channels)
-        return History(
-            seeds, [w for at, wanted in reversed(path) for w in writes[at.pk] if w.channel in wanted]
-        )
+        path: list[str] = []  # the ancestors' ids, nearest first
+        lengths: dict[str, int] = {}  # of the path from each channel's snapshot on
+        wanted, keys_in = set(channels), cache(json.loads)
+        for link in links_above(header):
+            path.append(link.thread_ts)
+            if link.channel_keys is None or not wanted.isdisjoint(keys_in(link.channel_keys)):
+                found = self.values(self.get(link.thread_ts, header.checkpoint_ns), wanted)
+                seeds.update(found)
+                lengths.update(dict.fromkeys(found, len(path)))
+                wanted -= found.keys()
+                if not wanted:
+                    break
+        lengths.update(dict.fromkeys(wanted, len(path)))
+        since: dict[str, list[Write]] = defaultdict(list)
+        for length in set(lengths.values()):
+            alike = [channel for channel in lengths if lengths[channel] == length]
+            for thread_ts, writes in self._writes(header.lineage, path[:length], alike).items():
+                since[thread_ts] += [write for write in writes if write.channel in alike]
+        return History(seeds, [write for at in reversed(path) if at in since for write in sorted(since[at])])
+
+    def edits(self, headers: Sequence[CheckpointHeader]) -> dict[int, dict[str, Edit]]:
+        """By header id: what its own blobs do to each channel."""
+        blobs = self._blobs([header.pk for header in headers if self.source(header) == "blobs"])
+        return {
+            header.pk: {
+                blob.channel: self._edit(header, blob)
+                for blob in blobs.get(header.pk, ())
+                if blob.action != SUPERSEDED
+            }
+            for header in headers
+        }
+
+    def _blobs(self, header_ids: list[int], channel: str | None = None) -> dict[int, list[_Blob]]:
+        found: dict[int, list[_Blob]] = {pk: [] for pk in header_ids}
+        for blob in map(_Blob._make, statements.query_among(queries.BLOBS, [self.workflow.pk], header_ids)):
+            if channel in (None, blob.channel):
+                found[blob.header_id].append(blob)
+        self._payloads.prefetch(blob.data for blobs in found.values() for blob in blobs)
+        return found
+
+    def _edit(self, header: CheckpointHeader, blob: _Blob) -> Edit:
+        return header.decode(blob.data, f"its blob of {blob.channel!r}", self._payloads.unpacked)
 
     def items(
         self, channel: str, places: Collection[tuple[CheckpointHeader, int]]
@@ -168,13 +222,11 @@ class Reader:
         """
         found = {}
         headers = {header.pk: header for header, _ in places}
-        for batch in batches(headers, _BATCH):
-            blobs = self.workflow.blobs.filter(header__in=batch, channel=channel)
-            for pk, action, data in blobs.values_list("header", "action", "data"):
-                if action == _SUPERSEDED or self.source(headers[pk]) == "blobs":
-                    edit = headers[pk].decode(data, f"its blob of {channel!r}")
-                    for position, item in new_items(edit).items():
-                        found[pk, ~position if action == _SUPERSEDED else position] = item
+        for pk, blobs in self._blobs(list(headers), channel).items():
+            for blob in blobs:
+                if blob.action == SUPERSEDED or self.source(headers[pk]) == "blobs":
+                    for position, item in new_items(self._edit(headers[pk], blob)).items():
+                        found[pk, ~position if blob.action == SUPERSEDED else position] = item
         missing: dict[int, list[int]] = {}
         for header, position in places:
             if (header.pk, position) not in found:
@@ -200,9 +252,7 @@ class Reader:
         children = Counter(header.parent_id for header in ordered)
         states: dict[int | None, tuple[CheckpointHeader, State]] = {}
         for batch in batches(ordered, _BATCH // 4):
-            blobs: dict[int, list[CheckpointBlob]] = {header.pk: [] for header in batch}
-            for blob in self.workflow.blobs.filter(header__in=list(blobs)):
-                blobs[blob.header_id].append(blob)
+            blobs = self._blobs([header.pk for header in batch])
             for header in batch:
                 children[header.parent_id] -= 1
                 take = states.get if children[header.parent_id] else states.pop
@@ -222,16 +272,13 @@ class Reader:
         header: CheckpointHeader,
         parent: CheckpointHeader | None,
         before: State | None,
-        blobs: list[CheckpointBlob],
+        blobs: list[_Blob],
     ) -> Step:
-        superseded = {
-            blob.channel: header.decode(blob.data, f"its blob of {blob.channel!r}")[1]
-            for blob in blobs
-            if blob.action == _SUPERSEDED
-        }
+        """Apply the header's own blobs to its parent's state where that is enough, and fold the rest."""
+        superseded = {b.channel: self._edit(header, b)[1] for b in blobs if b.action == SUPERSEDED}
         if self.source(header) == "legacy":
             return Step(header, before, self.legacy(header), superseded)
-        own = {blob.channel: blob for blob in blobs if blob.action != _SUPERSEDED}
+        own = {blob.channel: blob for blob in blobs if blob.action != SUPERSEDED}
         earlier = parent.contents.sources if parent and self.source(parent) == "blobs" else {}
         state: State = {}
         for channel in (channels := members(header)):
@@ -240,21 +287,8 @@ class Reader:
             if blob := own.get(channel):
                 if blob.previous_id in (None, base_id):
                     with suppress(ValueError):  # the fold below says what is wrong
-                        state[channel] = apply(base, codec.decode(bytes(blob.data)))
+                        state[channel] = apply(base, self._payloads.unpacked(blob.data))
             elif base is not None and header.contents.sources[channel].header_id == base_id:
                 state[channel] = base
-        state.update(fold(header, [channel for channel in channels if channel not in state]))
+        state.update(fold(header, [channel for channel in channels if channel not in state], self._payloads))
         return Step(header, before, {channel: state[channel] for channel in channels}, superseded)
-
-
-def parents_first(headers: list[CheckpointHeader]) -> list[CheckpointHeader]:
-    """The headers in the order in which they were written, but never a child before its parent."""
-    left = {header.pk: header for header in headers}
-    ordered: list[CheckpointHeader] = []
-    for pk in sorted(left):
-        path = []
-        while header := left.pop(pk, None):
-            path.append(header)
-            pk = header.parent_id or 0
-        ordered += reversed(path)
-    return ordered

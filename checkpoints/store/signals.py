@@ -2,6 +2,8 @@
 
 from django.dispatch import Signal
 
+from workflows.models import Workflow
+
 # A checkpoint was added. Arguments: `workflow`, and `step`, a `Step`.
 checkpoint_written = Signal()
 
@@ -10,3 +12,8 @@ task_halted = Signal()
 
 # Checkpoints were removed or got another parent, so what was derived from them is void. Argument: `workflow`.
 history_rewritten = Signal()
+
+
+def tell_of_rewrite(workflow: Workflow) -> None:
+    workflow.void_caches()
+    history_rewritten.send(None, workflow=workflow)

@@ -1,4 +1,4 @@
-"""The one cache of a process. It only spares a write from reading its parent again: no read uses it."""
+"""The one cache of a process. It only spares a write from repeating work: no read uses it."""
 
 import os
 import threading
@@ -16,6 +16,10 @@ class Cache:
     def __init__(self, bound: int) -> None:
         self._entries: LRUCache[Hashable, tuple[Any, int]] = LRUCache(bound, getsizeof=lambda entry: entry[1])
         self._lock = threading.Lock()
+
+    def get(self, key: Hashable) -> Any:
+        with self._lock:
+            return self._entries.get(key, (None, 0))[0]
 
     def take(self, key: Hashable) -> Any:
         """Remove and return an entry, or `None`. The taker may change it."""

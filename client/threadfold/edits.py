@@ -5,7 +5,10 @@ An edit is a list, so that it is its own msgpack form:
     [WHOLE, value]
     [APPEND, length before, items]
     [SPLICE, parts]                      a part is a new item, or [start, count] of the old ones
-    [MERGE, {key: edit}, removed keys, the order of the keys if it is not the natural one]
+    [MERGE, {key: edit}, removed keys, order]
+
+Old keys keep their places and new ones come last. If that is not the result, `order` holds the parts
+that splice those keys into it.
 """
 
 from typing import Any, TypeAlias
@@ -36,7 +39,7 @@ def _diff_dicts(before: dict[Item, Any], after: dict[Item, Any]) -> Edit | None:
     edits = {key: edit for key, entry in after.items() if (edit := diff(before.get(key), entry))}
     removed = [key for key in before if key not in after]
     natural = [key for key in before if key in after] + [key for key in after if key not in before]
-    order = None if natural == list(after) else list(after)
+    order = None if natural == list(after) else align(natural, list(after))
     if not (edits or removed or order):
         return None
     if len(edits) == len(after) and all(edit[0] == WHOLE for edit in edits.values()):
@@ -94,8 +97,9 @@ def apply(before: Any, edit: Edit, *, in_place: bool = False) -> Value:
             after[key] = apply(after.get(key), inner, in_place=in_place)
         if order is None:
             return after
-        if set(order) == after.keys():
-            return {key: after[key] for key in order}
+        keys = _splice(list(after), order)
+        if set(keys) == after.keys():
+            return {key: after[key] for key in keys}
     raise ValueError("the change does not fit the value before it")
 
 

@@ -6,7 +6,7 @@ import pytest
 from django.core import mail
 from langgraph.checkpoint.memory import InMemorySaver
 
-from chat.live.mail import notify
+from chat.live.mail import notify, wait_until_sent
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.api import command, set_flag
@@ -50,6 +50,7 @@ def consumers(api, saver):
     query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {duoMessages {content}}}}}"
     Workflow.objects.update(notify=True)
     notify(thread.id)
+    wait_until_sent()
     return sources, {
         "checkpoints": checkpoints,
         "messages": thread.messages(),
@@ -93,6 +94,7 @@ def test_each_read_flag_moves_its_own_consumer(api, saver, history, flag):
     set_flag(flag, False)
     query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {duoMessages {content}}}}}"
     notify(thread.id)
+    wait_until_sent()
     works = {
         Flag.READ_API: api.client.get(f"/api/v1/{thread.path}messages/").status_code == 200,
         Flag.READ_TRACE: api.client.get(f"/api/v1/{thread.path}trace/").status_code == 200,

@@ -19,6 +19,7 @@ M = TypeVar("M", bound=Model)
 Row = Mapping[str, Any]
 Parameters = Sequence[Any] | Row
 ROWS_PER_INSERT = 500
+_VALUES_PER_QUERY = 10_000
 _Statement = tuple[str, list[Any]]
 _held: ContextVar[list[_Statement] | None] = ContextVar("held_statements", default=None)
 
@@ -34,6 +35,23 @@ class _Cursor(psycopg.Cursor):
 def query(sql: str, params: Parameters = ()) -> list[tuple[Any, ...]]:
     """The result as tuples, for a caller that names each column as it unpacks them."""
     return _execute(sql, params)[1]
+
+
+def query_among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    """`query`, where `{among}` tests for one of `values`. It must follow every other parameter."""
+    return (row for statement in _among(sql, params, values) for row in query(*statement))
+
+
+def named_among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Iterator[dict[str, Any]]:
+    return (row for statement in _among(sql, params, values) for row in named(*statement))
+
+
+def _among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Iterator[_Statement]:
+    for batch in batches(values, _VALUES_PER_QUERY):
+        if current().vendor == "postgresql" and len(batch) > 1:
+            yield sql.format(among="= ANY(%s)"), [*params, batch]
+        else:
+            yield sql.format(among=f"IN ({marks(batch)})"), [*params, *batch]
 
 
 def named(sql: str, params: Parameters = ()) -> list[dict[str, Any]]:
@@ -62,14 +80,15 @@ def marks(values: Sequence[Any]) -> str:
 
 
 @cache
-def columns(model: type[Model], alias: str) -> str:
-    """A select list of all the model's columns, for `instance`."""
+def columns(model: type[Model], alias: str, without: tuple[str, ...] = ()) -> str:
+    """A select list of the model's columns, for `instance`."""
     return ", ".join(
         # As text, which is what the field's converter expects.
         f"CAST({alias}.{field.column} AS TEXT) AS {field.column}"
         if field.get_internal_type() == "JSONField"
         else f"{alias}.{field.column}"
         for field in model._meta.concrete_fields
+        if field.name not in without
     )
 
 

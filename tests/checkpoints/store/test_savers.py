@@ -6,6 +6,7 @@ from datetime import date, timedelta
 
 import pytest
 from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.checkpoint.base.id import uuid6
@@ -157,13 +158,15 @@ def test_a_step_at_any_length_costs_the_same_queries_and_bytes(saver, django_ass
         messages += [HumanMessage(f"Message {n}", id=str(uuid6())) for n in range(count)]
         config, before = put(saver, config, {"messages": messages}), blob_bytes()
         messages.append(AIMessage("You can use the following information.", id=str(uuid6())))
-        with django_assert_num_queries(4 if postgres else 7):  # with BEGIN and COMMIT
+        with django_assert_num_queries(5 if postgres else 7):  # with BEGIN and COMMIT
             config = put(saver, config, {"messages": messages})
         assert blob_bytes() - before < 100
         with django_assert_num_queries(1 if postgres else 4):
             saver.put_writes(config, [("messages", [messages[-1]]), ("branch:to:next", None)], "task")
-        with django_assert_num_queries(4):
+        with CaptureQueriesContext(connection) as queries:
             assert len(saver.get_tuple(config).pending_writes) == 2
+        # The 1,000 came in one step and are in chunks, which take a query for each level of groups.
+        assert len(queries) in ({4} if count == 10 else {5, 6, 7})
     assert CheckpointWrite.objects.count() == 2
 
 

@@ -1,0 +1,110 @@
+"""Storing the chunks that a workflow lacks, and deleting those that it no longer uses.
+
+Call all of this with the workflow locked.
+"""
+
+import zlib
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Model
+
+from checkpoints.encoding import codec
+from checkpoints.encoding.codec import ChunkList
+from checkpoints.models import CheckpointBlob, CheckpointChunk, CheckpointWrite
+from checkpoints.store import queries
+from checkpoints.store.chunks.reading import listed_in
+from threadfold import chunks
+from threadfold.cache import cache
+from threadfold.chunks import Chunk
+from workflows.db import statements
+from workflows.db.batches import batches
+from workflows.models import Workflow
+
+_BYTES_PER_DIGEST = 160  # in the cache
+
+
+def to_rows(workflow: Workflow, payloads: Sequence[bytes]) -> list[bytes]:
+    """Each payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
+    return [
+        _as_chunks(workflow, each) if len(each) > chunks.LARGE else codec.to_row(each) for each in payloads
+    ]
+
+
+def _as_chunks(workflow: Workflow, payload: bytes) -> bytes:
+    whole = Chunk(b"", 0, len(payload), tuple(chunks.cut(payload)))
+    return codec.to_row(_content(whole, payload, save(workflow, payload, whole.children)))
+
+
+def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[bytes, int]:
+    """Make sure that these chunks of `payload` are stored, and give their numbers by digest.
+
+    A new row must not lean on a damaged chunk. So a process compares a stored chunk with its bytes the
+    first time that it shares it, and mends it if they differ.
+    """
+    key = ("chunks", workflow.pk, workflow.generation)
+    checked: dict[bytes, int] = cache.get(key) or {}
+    unchecked = {chunk.digest: chunk for chunk in chunks.unknown(cuts, checked)}
+    if not unchecked:
+        return checked
+    rows = statements.query_among(queries.CHUNKS_BY_DIGEST, [workflow.pk], list(unchecked))
+    stored = {digest: (number, data) for digest, number, data in rows}
+    [(last,)] = statements.query(queries.LAST_CHUNK, [workflow.pk])
+    found: dict[bytes, int] = {}
+    numbers, new = ChainMap(found, checked), []
+    for digest, chunk in unchecked.items():
+        content = _content(chunk, payload, numbers)
+        if digest in stored:
+            number, data = stored[digest]
+            if not _holds(data, content):
+                workflow.chunks.filter(number=number).update(data=codec.to_row(content))
+        else:
+            number = last + len(new) + 1
+            row = {"workflow_id": workflow.pk, "number": number, "digest": digest}
+            new.append({**row, "data": codec.to_row(content)})
+        found[digest] = number
+    statements.insert_rows_later(CheckpointChunk, new)
+    transaction.on_commit(partial(_remember, key, checked, found))
+    return numbers
+
+
+def _content(chunk: Chunk, payload: bytes, numbers: Mapping[bytes, int]) -> bytes | ChunkList:
+    data = memoryview(payload)[chunk.start : chunk.end]
+    if not chunk.children:
+        return bytes(data)
+    return ChunkList([numbers[child.digest] for child in chunk.children], zlib.crc32(data))
+
+
+def _holds(stored: bytes, content: bytes | ChunkList) -> bool:
+    with suppress(ValueError):
+        return codec.from_row(stored) == content
+    return False
+
+
+def _remember(key: object, checked: dict[bytes, int], found: dict[bytes, int]) -> None:
+    checked.update(found)
+    cache.keep(key, checked, len(checked) * _BYTES_PER_DIGEST)
+
+
+def delete_unused(workflow: Workflow) -> None:
+    """Delete the chunks that no blob or pending write needs any more."""
+    workflow.void_caches()
+    groups = dict(_lists(CheckpointChunk, "number", workflow))
+    rows = (*_lists(CheckpointBlob, "id", workflow), *_lists(CheckpointWrite, "id", workflow))
+    used: set[int] = set()
+    found = listed_in(data for _, data in rows)
+    while found := found - used:
+        used |= found
+        found = listed_in(groups[number] for number in found if number in groups)
+    for unused in batches(set(workflow.chunks.values_list("number", flat=True)) - used, 1000):
+        workflow.chunks.filter(number__in=unused).delete()
+
+
+def _lists(model: type[Model], key: str, workflow: Workflow) -> list[tuple[Any, ...]]:
+    """The key and the data of a table's rows that list chunks."""
+    sql = queries.CHUNK_LISTS.format(table=model._meta.db_table, key=key)
+    return statements.query(sql, [workflow.pk, bytes([codec.CHUNKS])])

@@ -1,0 +1,110 @@
+"""Removing checkpoints. The rest keep their rows, each as a child of its nearest remaining ancestor."""
+
+import copy
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable
+from typing import Any, NamedTuple
+
+from django.db.models import Max
+
+from checkpoints.encoding.fields import pack_id
+from checkpoints.errors import RemovalRefused
+from checkpoints.models import CheckpointBlob, CheckpointHeader
+from checkpoints.store.ancestry import parents_first
+from checkpoints.store.blobs import Base, derive
+from checkpoints.store.chunks.writing import delete_unused
+from checkpoints.store.fold import unlisted
+from checkpoints.store.reader import Reader
+from checkpoints.store.signals import tell_of_rewrite
+from workflows.db import connections, statements
+from workflows.db.batches import batches
+from workflows.models import Workflow
+
+_BATCH = 500
+
+
+class _Parent(NamedTuple):
+    pk: int | None
+    thread_ts: str | None
+
+
+def remove(workflow_ids: Iterable[int], doomed: Callable[[CheckpointHeader, bool], bool]) -> None:
+    """Remove the checkpoints that are `doomed`, which is also told if one is its lineage's newest."""
+    with connections.writing():
+        for workflow in Workflow.objects.select_for_update().filter(pk__in=list(workflow_ids)).order_by("pk"):
+            headers = list(workflow.headers.order_by("thread_ts"))
+            newest = {header.lineage: header for header in headers}
+            gone = {header.pk for header in headers if doomed(header, newest[header.lineage] is header)}
+            if gone:
+                remove_rows(workflow, gone)
+
+
+def remove_rows(workflow: Workflow, header_ids: Collection[int], write_ids: Collection[int] = ()) -> None:
+    """Remove checkpoints with all that is theirs, and single pending writes. The workflow must be locked."""
+    reader = Reader(workflow, None)
+    headers = {header.pk: header for header in reader.headers}
+    moved, blobs = _rebased(reader, headers, _new_parents(workflow, headers, header_ids))
+    for batch in batches([*header_ids, *(header.pk for header in moved)], _BATCH):
+        workflow.blobs.filter(header__in=batch).delete()
+    for batch in batches(header_ids, _BATCH):
+        for lineage in {headers[pk].lineage for pk in batch}:
+            names = [pack_id(headers[pk].thread_ts) for pk in batch if headers[pk].lineage == lineage]
+            workflow.writes.filter(lineage=lineage, thread_ts__in=names).delete()
+        workflow.legacy_checkpoints.filter(header__in=batch).delete()
+        workflow.headers.filter(pk__in=batch).delete()
+    for batch in batches(write_ids, _BATCH):
+        workflow.writes.filter(pk__in=batch).delete()
+    CheckpointHeader.objects.bulk_update(moved, ["parent", "parent_ts", "body"], _BATCH)
+    statements.insert_rows(CheckpointBlob, blobs)
+    delete_unused(workflow)
+    newest = workflow.headers.filter(lineage=0).aggregate(thread_ts=Max("thread_ts"))
+    workflow.set_fields(newest_ts=newest["thread_ts"] or "")
+    tell_of_rewrite(workflow)
+
+
+def _new_parents(
+    workflow: Workflow, headers: dict[int, CheckpointHeader], gone: Collection[int]
+) -> dict[int, _Parent]:
+    """The parent-to-be of each checkpoint that stays but loses an ancestor, on whose blobs it may build."""
+    stand_ins: dict[int | None, _Parent] = {}  # for each one that goes, its nearest ancestor that stays
+    parents = {}
+    for header in parents_first(list(headers.values())):
+        parent = stand_ins.get(header.parent_id, _Parent(header.parent_id, header.parent_ts))
+        if header.pk in gone:
+            stand_ins[header.pk] = parent
+        elif header.parent_id in gone or header.parent_id in parents:
+            parents[header.pk] = parent
+            if header.parent_id in gone and (channels := header.delta_channels()):
+                raise RemovalRefused(
+                    f"Thread {workflow.thread_id!r} keeps {channels[0]!r} in a DeltaChannel, and checkpoint "
+                    f"{header.thread_ts} needs the removed checkpoints to rebuild it. Nothing was removed."
+                )
+    return parents
+
+
+def _rebased(
+    reader: Reader, headers: dict[int, CheckpointHeader], parents: dict[int, _Parent]
+) -> tuple[list[CheckpointHeader], list[dict[str, Any]]]:
+    """Those headers as they will be, and their new blobs. The old rows stay until all have been read."""
+    moved, rows = [], []
+    children = Counter(parent.pk for parent in parents.values())
+    bases: dict[int | None, Base] = {}
+    for step in reader.walk(headers[pk] for pk in parents):
+        header = copy.copy(step.header)
+        header.parent_id, header.parent_ts = parents[header.pk]
+        children[header.parent_id] -= 1
+        base = (
+            bases.get(header.parent_id) if children[header.parent_id] else bases.pop(header.parent_id, None)
+        )
+        if header.parent_id not in headers or header.parent_id > header.pk:  # blobs build on older rows
+            base = Base()
+        base = base or Base.read(reader, headers[header.parent_id or 0])
+        values = {**step.state, **unlisted(step.header)}
+        if header.has_blobs:
+            blobs = derive(base, values, step.superseded)
+            header.set_contents(header.contents._replace(sources=blobs.sources))
+            rows += blobs.rows(reader.workflow, header.pk)
+        if children[header.pk]:
+            bases[header.pk] = Base(header, {**base.values, **values}, list(step.state))
+        moved.append(header)
+    return moved, rows
