@@ -11,7 +11,7 @@ _OUTPUT_KEYS = ("output_tokens", "completion_tokens", "completionTokens")
 # Anthropic counts these beside `input_tokens`. LangChain and OpenAI count them in it.
 _CACHED_KEYS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _TIME_KEYS = ("created_at", "timestamp", "created")
-_MOST_TOKENS = 10**9
+_MOST_TOKENS = 10**8  # so that a total fits the tree's 32-bit column
 _LATEST_SECONDS = 10**11  # the year 5138: a greater number counts milliseconds
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from chat.messages import facts, questions
 from chat.messages.loose import object_of, objects_in, text_of
-from chat.messages.parts import Part, read_parts, texts
+from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
 
@@ -27,6 +27,8 @@ _CLASSES = {
     for name in ("Human", "AI", "Tool", "Function", "System", "Remove")
     for suffix in ("", "Chunk")
 }
+_sorted_json = json.JSONEncoder(sort_keys=True).encode
+_FENCE = re.compile(r"^ {0,3}(```+|~~~+)[\w+#.-]*[ \t]*$", re.MULTILINE)
 _MADE_ID = re.compile(r"tf-([0-7][0-9a-f]{15})")
 
 
@@ -63,13 +65,36 @@ class Message:
         """The stored fields, with those in `additional_kwargs` and `response_metadata`."""
         return facts.fields_of(self.stored)
 
+    @property
+    def tokens(self) -> int:
+        usage = self.usage if self.type == "agent" else None
+        return usage["total_tokens"] if usage else 0
+
     @cached_property
     def digest(self) -> int:
-        """Equal for messages that read the same, whatever their ids."""
-        said = [self.type, self.content, self.sub_type, self.tool_calls, self.context]
-        return hash64(
-            json.dumps([*said, self.tool_call_id, self.tool_info, self.failed], sort_keys=True).encode()
-        )
+        """Equal for messages that read the same, whatever their ids and spellings."""
+        return self._hash(self.content, self.tool_calls, *beyond_text(self.parts))
+
+    @cached_property
+    def key_digest(self) -> int:
+        """What keys and made ids are derived from. Clients keep those, so this recipe must never change.
+
+        It is blind to images, files and reasoning. For a message of plain text it equals `digest`.
+        """
+        stored = object_of(self.stored)
+        content, calls = stored.get("content"), _listed_calls(stored)
+        if isinstance(content, list):
+            pieces = (b.get("text") or b.get("refusal") if isinstance(b, dict) else b for b in content)
+            text = _joined((piece for piece in pieces if isinstance(piece, str)), self.type)
+        else:
+            text = "" if content in (None, "") else self.content
+        if text == self.content and calls == self.tool_calls and not beyond_text(self.parts):
+            return self.digest
+        return self._hash(text, calls)
+
+    def _hash(self, text: str, calls: list[dict[str, Any]], *more: Any) -> int:
+        said = [self.type, text, self.sub_type, calls, self.context]
+        return hash64(_sorted_json([*said, self.tool_call_id, self.tool_info, self.failed, *more]).encode())
 
     @property
     def question(self) -> dict[str, Any] | None:
@@ -82,15 +107,18 @@ class Message:
 
 
 def preview(text: str, length: int) -> str:
-    line = " ".join(text[: length * 20].split())
+    """The start of a text on one line, without the fences of its code blocks."""
+    line = " ".join(_FENCE.sub("", text[: length * 20]).split())
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
 def made_id(ident: int) -> str:
+    """The id under which a message is shown when it has none of its own. `ident_of` reverses it."""
     return f"tf-{ident:016x}"
 
 
 def ident_of(message_id: str) -> int:
+    """The number that stands for an id in the tree's rows."""
     made = _MADE_ID.fullmatch(message_id)
     return int(made[1], 16) if made else hash64(message_id.encode(errors="surrogatepass"))
 
@@ -99,7 +127,7 @@ def read_item(item: Item) -> Message | None:
     data = plain_item(item)
     message = read(data)
     if message and is_unreadable(data):  # placeholders read alike, so tell them apart by their bytes
-        message.digest = hash64(item)
+        message.digest = message.key_digest = hash64(item)
     return message
 
 
@@ -116,7 +144,7 @@ def read_write(item: Item) -> list[Message | None]:
 def read(data: Any) -> Message | None:
     """`None` for what is not a message."""
     if is_unreadable(data):
-        return Message("system", f"[A value that the server cannot read: {data[UNREADABLE]}]", stored=data)
+        return notice(f"A value that the server cannot read: {data[UNREADABLE]}", data)
     data = _unwrapped(data)
     kind = text_of(data.get("message_type") or data.get("role") or data.get("type"))
     if not kind or kind == "remove":
@@ -147,6 +175,11 @@ def read(data: Any) -> Message | None:
     elif message.answer:
         message.sub_type = ANSWER
     return message
+
+
+def notice(text: str, stored: Any = None) -> Message:
+    """What is shown in place of a message that cannot be read."""
+    return Message("system", f"[{text}]", parts=[{"type": "text", "text": f"[{text}]"}], stored=stored)
 
 
 def _unwrapped(data: Any) -> dict[str, Any]:

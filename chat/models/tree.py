@@ -23,8 +23,9 @@ class _Pointer(models.Model):
     header = models.ForeignKey(CheckpointHeader, **UNCHECKED_LINK)
     write = models.ForeignKey(CheckpointWrite, null=True, **UNCHECKED_LINK)
     digest = models.BigIntegerField()  # of what the message says
-    position = models.IntegerField()
+    position = models.IntegerField()  # `~n` is item `n` of an append that was posted beside a compaction
     depth = models.IntegerField()  # the first message has depth 1
+    tokens = models.IntegerField(db_default=0)  # so that a branch's total needs no message's text
 
     class Meta:
         abstract = True
@@ -41,9 +42,7 @@ class MessageNode(_Pointer):
     strand = models.ForeignKey(
         Strand, models.CASCADE, related_name="nodes", db_index=False, db_constraint=False
     )
-    resume = models.ForeignKey(
-        CheckpointHeader, null=True, **UNCHECKED_LINK
-    )  # the checkpoint named by `parent_ts`
+    resume = models.ForeignKey(CheckpointHeader, null=True, **UNCHECKED_LINK)  # named by its `parent_ts`
     key = models.BigIntegerField()  # a hash of this message and all before it
     ident = models.BigIntegerField()  # a hash of its id
     role = models.SmallIntegerField(choices=Role)
@@ -55,8 +54,8 @@ class MessageRevision(_Pointer):
 
     strand = models.ForeignKey(Strand, models.CASCADE, related_name="revisions", db_constraint=False)
     previous = models.ForeignKey("self", null=True, **UNCHECKED_LINK)  # the branch's revision before this one
-    branch_depth = models.IntegerField()  # how long the branch was, which bounds a search
-    asks = models.BooleanField()
+    branch_depth = models.IntegerField()  # the branch's length then, which bounds a search of the chain
+    asks = models.BooleanField()  # it points to that tool result, and not to a new text
 
 
 class Tip(models.Model):
@@ -66,7 +65,7 @@ class Tip(models.Model):
     strand = models.ForeignKey(
         Strand, models.CASCADE, related_name="tips", db_index=False, db_constraint=False
     )
-    revision = models.ForeignKey(MessageRevision, null=True, **UNCHECKED_LINK)
+    revision = models.ForeignKey(MessageRevision, null=True, **UNCHECKED_LINK)  # the branch's newest
     resume = models.ForeignKey(CheckpointHeader, **UNCHECKED_LINK)  # the `parent_ts` of what its children add
     depth = models.IntegerField()
     added = models.IntegerField()  # how many of the last messages this checkpoint added

@@ -1,24 +1,28 @@
 """Reading a workflow's messages: a page of a branch, the alternatives to a message, the whole tree."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Sequence
 from typing import Any
 
 from langgraph.checkpoint.serde.types import INTERRUPT
 
-from chat.messages.message import Message, ident_of, read_item, read_write
+from chat.messages.message import ident_of, notice
+from chat.messages.parts import Part, stored_hash
 from chat.models import MessageNode, MessageRevision, Tip
-from chat.tree.entries import NOT_A_MESSAGE, Alternative, Entry
-from chat.tree.indexer import reindex
-from chat.tree.strands import Strands, place_of
+from chat.tree.entries import Alternative, Entry
+from chat.tree.indexer import ensure_indexed
+from chat.tree.stored import StoredMessages
+from chat.tree.strands import Place, Strands, place_of
 from checkpoints.encoding.json import plain_item
 from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from workflows.db import statements
 from workflows.db.batches import batches
 from workflows.flags import Flag
 from workflows.models import Workflow
 
-_Pointer = MessageNode | MessageRevision
+_TIP = f"SELECT {statements.columns(Tip, 't')} FROM chat_tip t WHERE t.header_id = %s"
 
 
 class Conversation:
@@ -27,13 +31,13 @@ class Conversation:
         self.reader = Reader(workflow, flag)
         self._strands: Strands | None = None
         if workflow.index_stale:
-            reindex(workflow)
+            ensure_indexed(workflow)
 
     @property
     def strands(self) -> Strands:
         """Loaded after the tip, so that it holds the tip's strand even while an agent is writing."""
         if self._strands is None:
-            self._strands = Strands(self.workflow.pk)
+            self._strands = Strands(self.workflow)
         return self._strands
 
     def tip(self, thread_ts: str | None = None) -> Tip | None:
@@ -41,19 +45,17 @@ class Conversation:
         header = self.reader.head(thread_ts)
         if header is None:
             return None
-        tip = Tip.objects.filter(pk=header.pk).first()
+        tip = _stored_tip(header)
         if tip is None:
-            self.workflow.refresh_from_db()
-            if self.workflow.index_stale or not self.workflow.strands.exists():
-                reindex(self.workflow)
-            tip = Tip.objects.filter(pk=header.pk).first()
+            ensure_indexed(self.workflow)
+            tip = _stored_tip(header)
         if tip is None:
             raise header.broken("it was damaged when the message tree was last rebuilt")
         tip.header, self._strands = header, None
         return tip
 
     def page(self, tip: Tip, size: int, before: int | None = None) -> list[Entry]:
-        """The newest `size` messages of a branch that lie above depth `before`, in reading order."""
+        """The newest `size` messages of a branch that come before depth `before`, in reading order."""
         last = tip.depth if before is None else min(before - 1, tip.depth)
         return self.fill(self.select(tip, last - size + 1, last))
 
@@ -72,9 +74,9 @@ class Conversation:
         return entries
 
     def _first_user_after(self, tip: Tip, depth: int, revisions: list[MessageRevision]) -> Entry | None:
-        for strand, low, high in reversed(self.strands.path(place_of(tip), depth + 1)):
+        for run in reversed(self.strands.path(place_of(tip), depth + 1)):
             users = MessageNode.objects.filter(
-                strand=strand, depth__range=(low, high), role=MessageNode.Role.USER
+                strand=run.strand, depth__range=(run.first, run.last), role=MessageNode.Role.USER
             )
             if node := users.order_by("depth").first():
                 return _revised([node], revisions)[0]
@@ -108,7 +110,10 @@ class Conversation:
         return found
 
     def everything(self) -> list[Entry]:
-        """Every message of every branch, once, without text. Parents are first; the last rewrite counts."""
+        """Every message of every branch, once, without text. Parents are first.
+
+        Of a rewritten message this gives the last text on any branch. `versions` gives each branch's.
+        """
         self._strands = None
         revisions = list(MessageRevision.objects.filter(strand__workflow=self.workflow).order_by("-pk"))
         return _revised(
@@ -123,7 +128,34 @@ class Conversation:
         """Whether any message follows the branch's last one."""
         return MessageNode.objects.filter(strand=tip.strand_id, depth=tip.depth + 1).exists()
 
+    def total_tokens(self, tip: Tip) -> int:
+        """The sum of `usage.total_tokens` over a branch's replies."""
+        reach = self.strands.reach(tip)
+        nodes = MessageNode.objects.filter(strand__workflow=self.workflow, tokens__gt=0)
+        tokens = {
+            Place(strand, depth): count
+            for strand, depth, count in nodes.values_list("strand", "depth", "tokens")
+        }
+        rewrites = (each for each in reversed(self.strands.revisions(tip)) if not each.asks)
+        tokens.update((place_of(each), each.tokens) for each in rewrites)
+        return sum(count for place, count in tokens.items() if place.depth <= reach.get(place.strand, 0))
+
+    def attachment(self, key: str, name: str) -> Part:
+        """The part with this `stored_hash`, in any text that the message with this key has had."""
+        keys = [int(key, 16)] if re.fullmatch("[0-7][0-9a-f]{15}", key) else []
+        for node in MessageNode.objects.filter(strand__workflow=self.workflow, key__in=keys):
+            rewrites = MessageRevision.objects.filter(strand=node.strand_id, depth=node.depth, asks=False)
+            for rewrite in (None, *rewrites.order_by("-pk")):
+                [entry] = self.fill([Entry(node, rewrite)])
+                for part in entry.message.parts:
+                    if stored_hash(part) == name:
+                        return part
+        raise NotFound("This workflow has no such attachment.")
+
     def fork_thread_ts(self, entry: Entry) -> str:
+        """The last checkpoint of the newest branch that shows this entry."""
+        if entry.shown_at:
+            return entry.shown_at
         end = self.strands.newest_end(entry.place)
         return end.header.thread_ts if end else entry.thread_ts
 
@@ -144,6 +176,7 @@ class Conversation:
         ]
 
     def fill(self, entries: list[Entry]) -> list[Entry]:
+        """Read the entries' messages, and the answers to those that are questions."""
         self._fill(entries)
         answers = [entry.next_user for entry in entries if entry.question and entry.next_user]
         self._fill([answer for answer in answers if not answer.thread_ts])
@@ -155,7 +188,7 @@ class Conversation:
             self.fill(entries)
         except BrokenChain as error:
             if len(entries) == 1:
-                entries[0].message = Message("system", f"[{error}]")
+                entries[0].message = notice(str(error))
             else:
                 self.fill_readable(entries[: len(entries) // 2])
                 self.fill_readable(entries[len(entries) // 2 :])
@@ -166,57 +199,24 @@ class Conversation:
             pointers = [
                 each for entry in batch for each in (entry.rewrite or entry.node, entry.asked) if each
             ]
-            headers = self._headers(
-                {each.header_id for each in pointers}.union(*(_links(entry.node) for entry in batch))
-            )
-            messages = self._messages(pointers, headers)
+            named = {pk for entry in batch for pk in (entry.node.header_id, entry.node.resume_id) if pk}
+            stored = StoredMessages(self.reader, pointers, named)
             for entry in batch:
-                node = entry.node
-                entry.message = messages[entry.rewrite or node]
-                entry.result = messages[entry.asked] if entry.asked else None
+                entry.message = stored.message(entry.rewrite or entry.node)
+                entry.result = stored.message(entry.asked) if entry.asked else None
                 asker = entry.result or (entry.message if entry.message.tool_info else None)
                 entry.question = asker.question if asker else None
-                entry.thread_ts = headers[node.header_id].thread_ts
-                # If that checkpoint's header is lost, its child still knows the name.
-                resume = headers.get(node.resume_id or 0)
-                entry.parent_ts = resume.thread_ts if resume else headers[node.header_id].parent_ts
+                holder = stored.header(entry.node.header_id)
+                entry.workflow_id, entry.thread_ts = self.workflow.pk, holder.thread_ts
+                # If the header to resume from is lost, its child still knows the name.
+                resume = stored.headers.get(entry.node.resume_id or 0)
+                entry.parent_ts = resume.thread_ts if resume else holder.parent_ts
                 entry.alternatives = len(self.strands.siblings(entry.place)) - 1
 
-    def _headers(self, ids: set[int]) -> dict[int, CheckpointHeader]:
-        return _Headers(CheckpointHeader.objects.defer("body", "channel_keys").in_bulk(ids), self.workflow)
 
-    def _messages(
-        self, pointers: list[_Pointer], headers: dict[int, CheckpointHeader]
-    ) -> dict[_Pointer, Message]:
-        places = [(headers[each.header_id], each.position) for each in pointers if not each.write_id]
-        if places and not self.workflow.message_channel:  # its first message came after the row was read
-            self.workflow.refresh_from_db(fields=["message_channel"])
-        items = self.reader.items(self.workflow.message_channel, places)
-        by_write = {each.write_id: headers[each.header_id] for each in pointers if each.write_id}
-        written = {pk: read_write(item) for pk, item in self.reader.written(by_write).items()}
-        found = {}
-        for each in pointers:
-            message = (
-                written[each.write_id][each.position]
-                if each.write_id
-                else read_item(items[each.header_id, each.position])
-            )
-            found[each] = message or NOT_A_MESSAGE
-        return found
-
-
-class _Headers(dict[int, CheckpointHeader]):
-    def __init__(self, found: dict[int, CheckpointHeader], workflow: Workflow) -> None:
-        super().__init__(found)
-        self._workflow = workflow
-
-    def __missing__(self, pk: int) -> CheckpointHeader:
-        name = self._workflow.headers.filter(parent=pk).values_list("parent_ts", flat=True).first()
-        raise BrokenChain(f"Checkpoint {name or f'with row id {pk}'}, which holds a message, is missing.")
-
-
-def _links(node: MessageNode) -> Iterable[int]:
-    return filter(None, (node.header_id, node.resume_id))
+def _stored_tip(header: CheckpointHeader) -> Tip | None:
+    rows = statements.named(_TIP, [header.pk])
+    return statements.instance(Tip, rows[0]) if rows else None
 
 
 def _revised(nodes: list[MessageNode], revisions: list[MessageRevision]) -> list[Entry]:

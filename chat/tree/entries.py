@@ -5,40 +5,59 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
+from django.urls import reverse
+
 from chat.messages import answers, endings
-from chat.messages.message import QUESTION, Message, made_id, preview
-from chat.messages.parts import Part
+from chat.messages.message import QUESTION, Message, ident_of, made_id, preview
+from chat.messages.parts import Part, filename, is_attachment, stored_hash
 from chat.models import MessageNode, MessageRevision
 from chat.tree.fields import message_json
+from chat.tree.stored import NOT_A_MESSAGE
 from chat.tree.strands import Place, place_of
+from threadfold.values import hash64, pack
 
-NOT_A_MESSAGE = Message("system", "")
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-[0-9a-f]{4}-[0-9a-f]{12}")
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 
 
-@dataclass
+@dataclass(eq=False)
 class Entry:
     """A message as one branch shows it. `Conversation.fill` reads its text."""
 
     node: MessageNode
-    rewrite: MessageRevision | None = None
-    asked: MessageRevision | None = None
-    next_user: "Entry | None" = None
+    rewrite: MessageRevision | None = None  # points to its newest text on this branch
+    asked: MessageRevision | None = None  # points to the tool result that makes it a question
+    next_user: "Entry | None" = field(default=None, repr=False)  # the user's next message on this branch
+
+    # Set by `Conversation.fill`.
     message: Message = field(default_factory=lambda: NOT_A_MESSAGE)
     result: Message | None = None  # of the clarification tool
     question: dict[str, Any] | None = None
+    workflow_id: int = 0
     thread_ts: str = ""
     parent_ts: str | None = None
     alternatives: int = 0
 
+    # Set by `versions.unfolded`.
+    parent: "Entry | None" = field(default=None, repr=False)
+    copy: int = 0  # numbers the entries of one node
+    shown_at: str = ""  # the end of a branch that has this text, if branches can differ
+
     @property
     def id(self) -> str:
-        return self.message.id or made_id(self.node.ident)
+        """Its own id, unless it has none or an earlier message of the branch has the same."""
+        own = self.message.id
+        return own if own and ident_of(own) == self.node.ident else made_id(self.node.ident)
 
     @property
     def key(self) -> str:
-        return f"{self.node.key:016x}"
+        key = hash64(pack([self.node.key, self.copy])) if self.copy else self.node.key
+        return f"{key:016x}"
+
+    @property
+    def digest(self) -> int:
+        """That of its text on this branch, known without reading the text."""
+        return (self.rewrite or self.node).digest
 
     @property
     def place(self) -> Place:
@@ -55,7 +74,12 @@ class Entry:
     @property
     def preview(self) -> str:
         calls = ", ".join(f"{call['name']}(…)" for call in self.message.tool_calls)
-        return preview(self.question["question"] if self.question else self.message.content or calls, 100)
+        if self.question:
+            return preview(self.question["question"], 100)
+        attached = (
+            f"[{filename(part) or part['type']}]" for part in self.message.parts if is_attachment(part)
+        )
+        return preview(self.message.content or calls or " ".join(attached), 100)
 
     @property
     def clarification(self) -> dict[str, Any] | None:
@@ -74,7 +98,17 @@ class Entry:
 
     @property
     def parts(self) -> list[Part]:
-        return self.message.parts
+        """The message's parts, with our address for each stored attachment in place of its base64."""
+        return [self._linked(part) if "base64" in part else part for part in self.message.parts]
+
+    def _linked(self, part: Part) -> Part:
+        rest = {key: value for key, value in part.items() if key != "base64"}
+        return {**rest, "url": self.attachment_url(part)}
+
+    def attachment_url(self, part: Part) -> str | None:
+        """`None` unless the message itself holds the attachment."""
+        name = stored_hash(part)
+        return name and reverse("attachment", args=[self.workflow_id, f"{self.node.key:016x}", name])
 
     @property
     def created_at(self) -> datetime | None:

@@ -1,11 +1,11 @@
 """Keeping the message tree in step with the checkpoints."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 
 from chat.messages.message import Message, preview, read_item, read_write
 from chat.models import Tip
 from chat.tree.builder import Branch
-from chat.tree.diff import Arrival, arrivals
+from chat.tree.diff import Arrival, ListChange
 from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
@@ -17,10 +17,10 @@ from workflows.limits import storable
 from workflows.models import Workflow
 
 _TITLE_LENGTH = 80
-_BYTES_PER_ENTRY = 320
+_BYTES_PER_MESSAGE = 320  # what a cached `Branch` takes
 
 
-def index(workflow: Workflow, step: Step, serial: int | None = None) -> Branch | None:
+def index(workflow: Workflow, step: Step, write_count: int | None = None) -> Branch | None:
     """Add a top-level checkpoint to the tree. Gives its branch, unless the tree awaits a rebuild."""
     header = step.header
     channel = _best_channel([workflow.message_channel, *step.state, *header.delta_channels()])
@@ -29,17 +29,26 @@ def index(workflow: Workflow, step: Step, serial: int | None = None) -> Branch |
             message_channel=channel, index_stale=workflow.index_stale or bool(workflow.message_channel)
         )
     if workflow.index_stale:
-        return None
-    branch = _parent_branch(workflow, header)
-    came = list(_arrivals(workflow, step, branch))
-    _name_tool_results(came, step, channel)
-    branch.grow(header.pk, came, serial, resumable=header.metadata_value("source") != "input")
-    cache.keep(
-        ("branch", workflow.generation, header.pk, header.thread_ts), branch, branch.depth * _BYTES_PER_ENTRY
-    )
+        if write_count is None or not _may_wait_for_an_answer(workflow, step):
+            return None
+        reindex(workflow)  # the workflow's status depends on it, so this cannot wait for the next read
+        return _branch_at(workflow, header.pk, header.thread_ts)
+    branch = _branch_at(workflow, header.parent_id, header.parent_ts)
+    arrivals = _arrivals(workflow, step, branch)
+    _name_tool_results(arrivals, step, channel)
+    branch.grow(header.pk, arrivals, write_count, resumable=header.metadata_value("source") != "input")
+    cache.keep(_cache_key(workflow, header.pk, header.thread_ts), branch, branch.depth * _BYTES_PER_MESSAGE)
     if not workflow.title:
-        _entitle(workflow, (arrival.message for arrival in came))
+        _set_title(workflow, (arrival.message for arrival in arrivals))
     return branch
+
+
+def ensure_indexed(workflow: Workflow) -> None:
+    """Build the tree if it is stale or missing. Of several readers that find it so, only the first does."""
+    with connections.writing():
+        workflow.reload(lock=True)
+        if workflow.index_stale or not workflow.strands.exists():
+            reindex(workflow)
 
 
 def reindex(workflow: Workflow) -> list[BrokenChain]:
@@ -64,8 +73,16 @@ def reindex(workflow: Workflow) -> list[BrokenChain]:
                 errors.append(error)
         if locked.index_stale:  # a better message channel turned up on the way
             errors = reindex(locked)
-    workflow.refresh_from_db()
+    workflow.reload()
     return errors
+
+
+def _may_wait_for_an_answer(workflow: Workflow, step: Step) -> bool:
+    if step.header.thread_ts != workflow.newest_ts:
+        return False
+    if workflow.status == Workflow.Status.INPUT_REQUIRED:
+        return True
+    return any(arrival.message.question for arrival in _arrivals(workflow, step, Branch(workflow)))
 
 
 def _best_channel(channels: Iterable[str]) -> str:
@@ -73,25 +90,30 @@ def _best_channel(channels: Iterable[str]) -> str:
     return next((channel for channel in options.MESSAGE_CHANNELS if channel in present), "")
 
 
-def _parent_branch(workflow: Workflow, header: CheckpointHeader) -> Branch:
-    if header.parent_id is None:
-        return Branch.empty(workflow.pk)
-    if cached := cache.take(("branch", workflow.generation, header.parent_id, header.parent_ts)):
-        return cached
-    tip = Tip.objects.filter(pk=header.parent_id).first()
-    return Branch.load(workflow.pk, tip) if tip else Branch.empty(workflow.pk)
+def _cache_key(workflow: Workflow, header_id: int, thread_ts: str | None) -> Hashable:
+    return ("branch", workflow.generation, header_id, thread_ts)
 
 
-def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> Iterable[Arrival]:
+def _branch_at(workflow: Workflow, header_id: int | None, thread_ts: str | None) -> Branch:
+    if header_id is None:
+        return Branch(workflow)
+    cached = cache.take(_cache_key(workflow, header_id, thread_ts))
+    return cached or Branch(workflow, Tip.objects.filter(pk=header_id).first())
+
+
+def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> list[Arrival]:
     channel = workflow.message_channel
     if channel not in step.state and channel in step.header.delta_channels():
-        return _arrivals_in_writes(workflow, step.header)
-    after, extra = items_of(step.state.get(channel)), items_of(step.superseded.get(channel))
-    appended = [Arrival(message, ~n) for n, item in enumerate(extra) if (message := read_item(item))]
+        return list(_arrivals_in_writes(workflow, step.header))
+    after = items_of(step.state.get(channel))
+    # GitLab can post an append beside a compaction. Its messages count, and come first.
+    superseded = items_of(step.superseded.get(channel))
+    appended = [Arrival(message, ~n) for n, item in enumerate(superseded) if (message := read_item(item))]
     if step.before is None or channel not in step.before or branch.depth == 0:
-        return [*appended, *branch.unseen(list(arrivals(extra, after)))] if after else appended
+        whole_list = ListChange(superseded, after).arrivals(branch.has_id)
+        return appended + (branch.without_known(whole_list) if whole_list else [])
     before = items_of(step.before[channel])
-    return [*appended, *arrivals(before + extra if extra else before, after)]
+    return appended + ListChange(before + superseded if superseded else before, after).arrivals(branch.has_id)
 
 
 def _arrivals_in_writes(workflow: Workflow, header: CheckpointHeader) -> Iterable[Arrival]:
@@ -111,24 +133,19 @@ def items_of(value: Value | None) -> list[Item]:
     return content if isinstance(content, list) else []
 
 
-def _name_tool_results(came: list[Arrival], step: Step, channel: str) -> None:
+def _name_tool_results(arrivals: list[Arrival], step: Step, channel: str) -> None:
     """A result need not name its tool. For one that looks like a question, find the call that does."""
-    for message, position, write_id, _ in came:
-        if (
-            message.name
-            or write_id
-            or position < 0
-            or '"options"' not in message.content
-            or not message.question
-        ):
+    for arrival in arrivals:
+        message, in_state = arrival.message, not arrival.write_id and arrival.position >= 0
+        if message.name or not in_state or '"options"' not in message.content or not message.question:
             continue
-        earlier = map(read_item, reversed(items_of(step.state[channel])[:position]))
+        earlier = map(read_item, reversed(items_of(step.state[channel])[: arrival.position]))
         caller = next((each for each in earlier if each and each.type != "tool"), None)
         calls = caller.tool_calls if caller else []
         message.name = next((call["name"] for call in calls if call["id"] == message.tool_call_id), None)
 
 
-def _entitle(workflow: Workflow, messages: Iterable[Message]) -> None:
+def _set_title(workflow: Workflow, messages: Iterable[Message]) -> None:
     for message in messages:
         if message.type == "user" and message.content.strip():
             workflow.set_fields(title=storable(preview(message.content, _TITLE_LENGTH)))

@@ -1,0 +1,52 @@
+"""The route that serves the images and files in messages."""
+
+from io import BytesIO
+from typing import Any
+
+from django.http import FileResponse
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema
+from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.request import Request
+
+from chat.messages.attachments import download_name, safe_type
+from chat.messages.parts import stored_bytes
+from chat.tree.conversation import Conversation
+from workflows.api.base import WorkflowRoutes
+from workflows.errors import NotFound
+
+_HEADERS = {
+    # Whatever a file holds, a browser must not run it with the reader's login.
+    "Content-Security-Policy": "default-src 'none'; sandbox",
+    "X-Content-Type-Options": "nosniff",
+    # A share can end and a branch can be deleted, so no copy is kept.
+    "Cache-Control": "private, no-store",
+}
+
+
+class _AnyAccept(BaseContentNegotiation):
+    """The file decides the type. Only a refusal is JSON."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
+        return renderers[0], renderers[0].media_type
+
+
+class AttachmentViews(WorkflowRoutes):
+    content_negotiation_class: Any = _AnyAccept
+
+    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    def attachment(self, request: Request, id: int, key: str, name: str) -> FileResponse:
+        """An image or a file that a message holds. The address is the `url` of its part."""
+        part = Conversation(self.workflow).attachment(key, name)
+        try:
+            contents = stored_bytes(part)
+        except ValueError:
+            raise NotFound("The message's copy of this attachment is not valid base64.") from None
+        media_type = safe_type(part)
+        return FileResponse(
+            BytesIO(contents),
+            content_type=media_type or "application/octet-stream",
+            as_attachment=media_type is None,
+            filename=download_name(part),
+            headers=_HEADERS,
+        )
