@@ -85,7 +85,7 @@ class Message:
         content, calls = stored.get("content"), _listed_calls(stored)
         if isinstance(content, list):
             pieces = (b.get("text") or b.get("refusal") if isinstance(b, dict) else b for b in content)
-            text = _joined((piece for piece in pieces if isinstance(piece, str)), self.type)
+            text = joined((piece for piece in pieces if isinstance(piece, str)), self.type)
         else:
             text = "" if content in (None, "") else self.content
         if text == self.content and calls == self.tool_calls and not beyond_text(self.parts):
@@ -154,7 +154,7 @@ def read(data: Any) -> Message | None:
     parts = read_parts(data.get("content"), extra)
     message = Message(
         type=kind,
-        content=_joined(texts(parts), kind),
+        content=joined(texts(parts), kind),
         id=text_of(data.get("message_id")) or text_of(data.get("id")),
         sub_type=text_of(extra.get("message_sub_type")),
         tool_calls=_listed_calls(data) or _other_calls(parts, extra),
@@ -198,7 +198,7 @@ def _unwrapped(data: Any) -> dict[str, Any]:
     return data
 
 
-def _joined(pieces: Iterable[str], kind: str) -> str:
+def joined(pieces: Iterable[str], kind: str) -> str:
     """A model's reply is cut into blocks in mid-sentence, as at each citation. Other blocks are lines."""
     return ("" if kind == "agent" else "\n").join(pieces)
 

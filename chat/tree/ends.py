@@ -41,7 +41,7 @@ class Ends:
 
 def _own_ends(reader: Reader) -> dict[int, Tip]:
     rows = statements.named(_DEEPEST_TIPS, [reader.workflow.pk])
-    headers = reader.headers.defer("body", "channel_keys").in_bulk([row["header_id"] for row in rows])
+    headers = reader.by_id([row["header_id"] for row in rows])
     rows = [row for row in rows if row["header_id"] in headers]
     newest = {row["strand_id"]: row for row in sorted(rows, key=lambda r: headers[r["header_id"]].thread_ts)}
     ends = {strand: statements.instance(Tip, row) for strand, row in newest.items()}

@@ -18,7 +18,7 @@ class StoredMessages:
     def __init__(self, reader: Reader, pointers: Sequence[Pointer], more_headers: Collection[int]) -> None:
         self._reader = reader
         ids = {pointer.header_id for pointer in pointers}.union(more_headers)
-        self.headers = reader.headers.defer("body", "channel_keys").in_bulk(ids)
+        self.headers = reader.by_id(ids)
 
         workflow = reader.workflow
         places = [(self.header(each.header_id), each.position) for each in pointers if not each.write_id]

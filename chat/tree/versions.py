@@ -73,7 +73,7 @@ def _ends(conversation: Conversation) -> list[Tip]:
     """The checkpoints that end a branch, oldest first. Two may end at one message, with different texts."""
     headers = conversation.reader.headers.filter(lineage=0)
     childless = headers.exclude(pk__in=headers.filter(parent__isnull=False).values("parent"))
-    by_id = childless.defer("body", "channel_keys").in_bulk()
+    by_id = conversation.reader.by_id(list(childless.values_list("pk", flat=True)))
     strands = conversation.strands
     ends = [tip for tip in Tip.objects.in_bulk(by_id).values() if tip.strand_id in strands.starts]
     for tip in ends:
