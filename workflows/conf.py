@@ -27,6 +27,8 @@ class Options:
     MAX_UPLOAD_BYTES: int = 2**30
     MAX_INFLATED_BYTES: int = 4 * 2**30
     MAX_CHECKPOINT_BYTES: int = 128 * 2**20
+    MAX_ITEMS: int = 2_000_000
+    MAX_NEW_MESSAGES: int = 20_000
     MAX_NESTING: int = 100
     MAX_CHANNELS: int = 1000
     MAX_THREAD_ID_LENGTH: int = 255
