@@ -44,7 +44,7 @@ class _Budget:
 
 
 class _BudgetedInline(ParserInline):
-    def skipToken(self, state: StateInline) -> None:  # noqa: N802
+    def skipToken(self, state: StateInline) -> None:
         """The search for the `]` of each `[` comes through here."""
         state.env["budget"].spend()
         super().skipToken(state)
