@@ -4,3 +4,6 @@ from django.apps import AppConfig
 class CheckpointsConfig(AppConfig):
     name = "checkpoints"
     default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        from checkpoints.inspector import findable  # noqa: F401
