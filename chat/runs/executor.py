@@ -61,14 +61,14 @@ def execute(run_id: uuid.UUID | str) -> None:
             except BaseException as failure:  # also `CancelledError`; then the run has ended already
                 status, error = Run.Status.FAILED, reason(failure)
                 logger.warning("The run stopped with %s.", type(failure).__name__)
-                _record_failed_node(run, failed_node(failure))
+                _store_failed_node(run)
             connections.borrowing(lifecycle.end)(run, status, error, paused=paused)
 
 
 @connections.borrowing
-def _record_failed_node(run: Run, node: str) -> None:
+def _store_failed_node(run: Run) -> None:
     with connections.writing():
-        lease.held(run).update(failed_node=storable(node))
+        lease.held(run).update(failed_node=storable(run.failed_node))
 
 
 def _supervise(run: Run) -> bool:
@@ -106,11 +106,17 @@ async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> boo
     events: Any = graph.astream(
         given, config, stream_mode=["messages", "updates"], subgraphs=True, durability="sync"
     )
-    async for namespace, mode, data in events:
-        if mode == "updates":
-            paused = paused or (not namespace and INTERRUPT in data)
-            drafts.drop_ended()
-        elif isinstance(data[0], AIMessageChunk):
-            drafts.add(data[0])
+    try:
+        async for namespace, mode, data in events:
+            if mode == "updates":
+                paused = paused or (not namespace and INTERRUPT in data)
+                drafts.drop_ended()
+            elif isinstance(data[0], AIMessageChunk):
+                drafts.add(data[0])
+    except Exception as failure:
+        run.failed_node = failed_node(
+            failure
+        )  # here, since a `TimeoutError` leaves the loop without its notes
+        raise
     drafts.drop_all()
     return paused

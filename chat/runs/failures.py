@@ -49,8 +49,15 @@ def _providers_fault(failure: BaseException) -> str | None:
         return f"The model's provider failed in the middle of its reply: {words}"
     if status:
         return f"The model's provider answered HTTP {status}: {words}"
-    if kind in ("RemoteProtocolError", "ReadError"):
-        return "The connection to the model's provider was lost in the middle of its reply."
+    if _broke_off(failure):
+        return "The connection to the model's provider was lost before the reply ended."
     if "Connection" in kind:
         return f"The model's provider cannot be reached: {words}"
     return None
+
+
+def _broke_off(failure: BaseException | None) -> bool:
+    """The clients raise the same error for a connection that broke as for one that was never made."""
+    while failure and type(failure).__name__ not in ("RemoteProtocolError", "ReadError"):
+        failure = failure.__cause__
+    return failure is not None

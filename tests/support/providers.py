@@ -59,8 +59,6 @@ class _Handler(BaseHTTPRequestHandler):
         anthropic = self.path.endswith("/messages")
         if fault := next((anthropic_faults if anthropic else openai_faults)(request["messages"]), None):
             return self._refuse(400, fault)
-        if not request.get("stream"):  # only a summary is asked for in one piece
-            return self._send(200, _summary(anthropic))
         reply = self.server.replies.pop(0) if self.server.replies else ["Done."]
         if isinstance(reply, int):
             return self._refuse(reply, "Slow down.")
@@ -75,25 +73,15 @@ class _Handler(BaseHTTPRequestHandler):
         return None
 
     def _refuse(self, status, text):
-        self._send(status, _error(text))
-
-    def _send(self, status, body):
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Retry-After-Ms", "1")
         self.end_headers()
-        self.wfile.write(json.dumps(body).encode())
+        self.wfile.write(json.dumps(_error(text)).encode())
 
 
 def _error(text):
     return {"type": "error", "error": {"type": "error", "message": text}}
-
-
-def _summary(anthropic):
-    if anthropic:
-        return _anthropic_message(content=[{"type": "text", "text": "In short."}], stop_reason="end_turn")
-    choice = {"index": 0, "message": {"role": "assistant", "content": "In short."}, "finish_reason": "stop"}
-    return {"id": "s", "object": "chat.completion", "created": 0, "model": "m", "choices": [choice]}
 
 
 def _paced(parts):
@@ -131,20 +119,10 @@ def _openai(parts):
     yield {**base, "choices": [{"index": 0, "delta": {}, "finish_reason": reason}]}
 
 
-def _anthropic_message(**fields):
-    usage = {"input_tokens": 1, "output_tokens": 1}
-    return {
-        "id": uuid.uuid4().hex,
-        "type": "message",
-        "role": "assistant",
-        "model": "m",
-        "usage": usage,
-        **fields,
-    }
-
-
 def _anthropic(parts):
-    yield {"type": "message_start", "message": _anthropic_message(content=[])}
+    usage = {"input_tokens": 1, "output_tokens": 1}
+    message = {"id": uuid.uuid4().hex, "type": "message", "role": "assistant", "model": "m", "content": []}
+    yield {"type": "message_start", "message": {**message, "usage": usage}}
     ending = {"stop_reason": "end_turn"}
     for index, part in enumerate(parts):
         match part:
@@ -171,5 +149,5 @@ def _anthropic(parts):
         yield {"type": "content_block_start", "index": index, "content_block": block}
         yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
-    yield {"type": "message_delta", "delta": ending, "usage": {"input_tokens": 1, "output_tokens": 1}}
+    yield {"type": "message_delta", "delta": ending, "usage": usage}
     yield {"type": "message_stop"}

@@ -1,8 +1,8 @@
-// Escape skips the open question, unless the key has something else to do: a skip cannot be taken back unseen.
+// Escape skips the open question, unless the key has something else to do.
 function hasOtherWork(event) {
   const inAField = event.target.matches("textarea, select, input:not([type=checkbox])");
   const inAnEmptyAnswerBox = event.target.matches("#composer textarea, .own-words textarea") && !event.target.value;
-  const somethingToClose = document.querySelector(".menu[open], .edit[open], dialog[open]");
+  const somethingToClose = event.target.closest("details[open]") ?? document.querySelector(".menu[open], .edit[open]");
   const typedAnswer = document.querySelector(".question.open .own-words textarea")?.value;
   return event.isComposing || event.repeat || somethingToClose || typedAnswer || (inAField && !inAnEmptyAnswerBox);
 }

@@ -160,7 +160,7 @@ def test_the_owner_gets_a_mail_that_quotes_the_question_if_they_asked(thread):
 def test_a_slow_mail_server_holds_up_no_write(thread, api, monkeypatch):
     sending, written, in_time = threading.Event(), threading.Event(), []
     monkeypatch.setattr(
-        "chat.live.mail.send_mail", lambda *_: (sending.set(), in_time.append(written.wait(20)))
+        "django.core.mail.EmailMessage.send", lambda *_: (sending.set(), in_time.append(written.wait(20)))
     )
     thread.api.call("PATCH", thread.path, {"notify": True})
     asked(thread, calls(ask()))

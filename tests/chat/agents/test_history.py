@@ -135,9 +135,8 @@ def test_attached_context_counts_towards_a_summary_and_is_summarised(api, provid
     for n in range(8):
         context = [{"id": f"file {n}", "content": f"words {n} " * 19_000}]
         assert thread.say(f"Turn {n}", additional_context=context)["error"] is None
-    turns, summaries = (
-        [json.dumps(r) for r in provider.requests if bool(r.get("stream")) == s] for s in (True, False)
-    )
+    turns = [json.dumps(request) for request in provider.requests if "tools" in request]
+    summaries = [json.dumps(request) for request in provider.requests if "tools" not in request]
     assert max(map(len, turns)) < 60_000 * 4
     assert "words 0" in summaries[0]
     assert "words 7" in turns[-1]

@@ -76,7 +76,7 @@ def test_replies_that_other_programs_stored_are_read_too(stored, reason):
     ("end", "error"),
     [
         (End.ERROR, "The model's provider failed in the middle of its reply: Overloaded"),
-        (End.HANG_UP, "The connection to the model's provider was lost in the middle of its reply."),
+        (End.HANG_UP, "The connection to the model's provider was lost before the reply ended."),
     ],
     ids=["error event", "hang-up"],
 )
