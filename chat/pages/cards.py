@@ -26,7 +26,11 @@ class Call:
     id: str | None
     name: str
     args: Any
-    result: Message | None = None
+    result_entry: Entry | None = None
+
+    @property
+    def result(self) -> Message | None:
+        return self.result_entry.message if self.result_entry else None
 
 
 @dataclass
@@ -56,7 +60,7 @@ def cards(conversation: Conversation, entries: list[Entry]) -> list[Card]:
             asker.answer_switch = switch
             asker.folded.append(entry)
         elif shown and not switch and (call := _waiting_call(shown[-1], entry)):
-            call.result = entry.message
+            call.result_entry = entry
             shown[-1].folded.append(entry)
         else:
             shown.append(Card(entry, switch, _calls(entry)))
@@ -77,7 +81,7 @@ def _calls(entry: Entry) -> list[Call]:
     message = entry.message
     if entry.type == "tool":  # its call is not on this page, or GitLab wrote the two as one
         info = message.tool_info if isinstance(message.tool_info, dict) else {}
-        return [Call(None, info.get("name") or message.name or "Tool result", info.get("args"), message)]
+        return [Call(None, info.get("name") or message.name or "Tool result", info.get("args"), entry)]
     asked = entry.result.tool_call_id if entry.result else None
     return [Call(**call) for call in message.tool_calls if (call["name"], call["id"]) != (TOOL_NAME, asked)]
 

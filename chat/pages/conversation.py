@@ -75,6 +75,7 @@ def _state(conversation: Conversation, tip: Tip, asked: Run | None) -> dict[str,
         "refresh": address if goes_on or running else follow,
         "continuation": goes_on and follow,
         "interrupts": conversation.interrupts(tip.header),
+        "total_tokens": conversation.total_tokens(tip),
         "plan": _steps(plain(plan)) if plan else [],
     }
 
