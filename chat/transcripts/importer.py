@@ -1,6 +1,9 @@
-"""Storing a transcript: an empty root, then one checkpoint for each message."""
+"""Storing a transcript: an empty root, then one checkpoint for each message.
 
-import uuid
+The last part of a checkpoint's id is a key: a hash of its message and all before it. That is how a second
+import, or one of a conversation that has grown, finds what is already stored.
+"""
+
 from collections import Counter
 from typing import Any
 
@@ -8,98 +11,184 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from chat.messages.langchain import to_langchain
-from chat.messages.message import ident_of, made_id
-from chat.models import MessageNode, MessageRevision
+from chat.messages.message import Message, ident_of, made_id, read_item
 from chat.runs.fork import whole_record
-from chat.transcripts.formats.openai import Line, Transcript
+from chat.transcripts.known import Known
+from chat.transcripts.transcript import Note, Transcript
+from chat.tree.indexer import items_of
 from checkpoints.encoding.json import json_item
+from checkpoints.store.reader import Reader
 from checkpoints.store.writer import write
 from threadfold.values import Item, hash64, item_of, pack
+from workflows.conf import agent_names
 from workflows.db import connections
-from workflows.errors import Conflict
+from workflows.errors import Conflict, Invalid
 from workflows.models import Workflow
+from workflows.search import metadata
 
 _serde = JsonPlusSerializer()
-_NODE = 12  # hex digits at the end of a UUID
+_KEY_DIGITS = 12  # hex digits at the end of a UUID
+_ROOT_KEY = hash64(b"root") >> 15
+_DIFFERS = (
+    "A message is already here with other parts, and was left as it is. "
+    "To get the file's version, delete the conversation and import it again."
+)
 
 
 def import_transcript(owner_id: Any, transcript: Transcript) -> tuple[Workflow, int]:
-    """Store the messages that are not here yet, all or none, and give their number.
-
-    The last part of a checkpoint's id is a hash of its message and all before it. That is how a second
-    import, or one of a conversation that has grown, finds what is already stored.
-    """
-    lines = transcript.lines
-    keys = _name(transcript)
+    """Store the messages that are not here yet, all or none, and give their number. It may add notes."""
     with connections.writing():
-        workflow, _ = Workflow.objects.for_thread(owner_id, transcript.thread_id, title=transcript.title)
-        Workflow.objects.locked(workflow.pk)
-        stored = {
-            ts[-_NODE:]: ts for ts in workflow.headers.filter(lineage=0).values_list("thread_ts", flat=True)
-        }
-        ids = {index: stored.get(f"{key:012x}") for index, key in keys.items()}
-        missing = [index for index in transcript.order if not ids[index]]
-        if stored and _all_in_tree(workflow, [lines[index] for index in missing]):
-            return workflow, 0
-        if stored and len(missing) == len(lines):
+        workflow, created = _workflow(owner_id, transcript)
+        last_active = workflow.updated_at
+        added = _Import(workflow, transcript).run()
+        if transcript.updated_at and created:
+            workflow.set_fields(created_at=transcript.created_at, updated_at=transcript.updated_at)
+        elif transcript.updated_at and added:
+            workflow.set_fields(updated_at=max(last_active, transcript.updated_at))
+    return workflow, added
+
+
+def _workflow(owner_id: Any, transcript: Transcript) -> tuple[Workflow, bool]:
+    owned = Workflow.objects.filter(owner=owner_id)
+    if transcript.former_id and owned.filter(thread_id=transcript.former_id).exists():
+        transcript.thread_id = transcript.former_id
+    fields: dict[str, Any] = {"title": transcript.title, "external": False}
+    try:
+        fields["metadata"] = metadata.patched({}, transcript.metadata)
+    except Invalid as error:
+        transcript.notes.append(Note(f"A conversation's `metadata` was left out: {error}"))
+    if transcript.agent in agent_names():
+        fields["agent"] = transcript.agent
+    workflow, created = Workflow.objects.for_thread(owner_id, transcript.thread_id, **fields)
+    if created and transcript.agent and "agent" not in fields:
+        what = f"There is no agent {transcript.agent[:50]!r} here, so `{workflow.agent}` takes its place."
+        transcript.notes.append(Note(what))
+    return Workflow.objects.locked(workflow.pk), created
+
+
+class _Import:
+    def __init__(self, workflow: Workflow, transcript: Transcript) -> None:
+        self._workflow, self._transcript, self._lines = workflow, transcript, transcript.lines
+        self._keys = _keys(transcript)
+        _give_ids(transcript, self._keys)
+        self._items = [[_item(each, line.number) for each in line.messages] for line in self._lines]
+        checkpoints = workflow.headers.filter(lineage=0).order_by("-thread_ts")
+        self._stored = {ts[-_KEY_DIGITS:]: ts for ts in checkpoints.values_list("thread_ts", flat=True)}
+
+    def run(self) -> int:
+        missing = [index for index in self._transcript.order if not self._stored_id(index)]
+        if self._stored and not self._check_against_stored(missing):
+            return 0
+        self._write_lines(missing)
+        # A system prompt that precedes several first messages is one message.
+        added = (each for index in missing for each in self._lines[index].messages)
+        return len({(each.id, each.digest) for each in added})
+
+    def _stored_id(self, index: int | None) -> str | None:
+        return self._stored.get(f"{self._key(index):012x}")
+
+    def _key(self, index: int | None) -> int:
+        return _ROOT_KEY if index is None else self._keys[index] >> 15
+
+    def _check_against_stored(self, missing: list[int]) -> bool:
+        """Whether there is anything to add. `Conflict` if what is stored is another conversation."""
+        known = Known(self._workflow)
+        as_stored = [[message for item in items if (message := read_item(item))] for items in self._items]
+        for index, line in enumerate(self._lines):
+            if self._stored_id(index) and not all(map(known.says, as_stored[index])):
+                self._transcript.notes.append(Note(_DIFFERS, f"message {line.number}"))
+
+        def in_tree(index: int) -> bool:
+            """It may be here in another checkpoint, as when a workflow's own export comes back."""
+            parent = self._lines[index].parent
+            return known.has(as_stored[index], after=None if parent is None else as_stored[parent][-1])
+
+        if all(map(in_tree, missing)):
+            return False
+        related = len(self._stored) == 1 or any(known.has_unique_id(line.message) for line in self._lines)
+        if len(missing) == len(self._lines) and not (self._stored_id(None) and related):
             raise Conflict(
-                f"Workflow {workflow.pk} has the id {transcript.thread_id!r}, and is another conversation."
+                f"Workflow {self._workflow.pk} has the id {self._workflow.thread_id!r}, "
+                "and is another conversation."
             )
+        return True
 
-        children = Counter(line.parent for line in lines)
-        newest = max((index for index in missing if not children[index]), default=None)
-        for index in sorted([None, *missing], key=lambda index: index == newest is not None):
-            ids[index] = ids[index] or str(uuid6(node=keys[index]))
-        if not stored:
-            write(owner_id, whole_record(workflow.thread_id, str(ids[None]), None, {}))
-        states: dict[int | None, list[Item]] = {None: []}
-        for index in transcript.order:
+    def _write_lines(self, missing: list[int]) -> None:
+        lines, chosen = self._lines, self._transcript.chosen
+        children = Counter(lines[index].parent for index in missing)
+        root = self._stored_id(None) or self._write(self._new_id(None), None, None)
+        # Ids sort by when they were made, and the greatest is the newest branch.
+        leaves = (index for index in missing if not children[index])
+        newest = max(leaves, default=None) if chosen is None else chosen
+        by_age = sorted(missing, key=lambda index: index == newest)
+        ids = {index: self._new_ids(index) for index in by_age}
+
+        ends: dict[int | None, tuple[str, list[Item]]] = {None: (root, [])}  # where children will follow
+        for index in missing:
             parent = lines[index].parent
+            parent_id, items = ends.pop(parent, None) or self._read(parent)
             children[parent] -= 1
-            items = [*(states[parent] if children[parent] else states.pop(parent)), _item(lines[index])]
+            if children[parent]:
+                ends[parent] = parent_id, items
+            for thread_ts, item in zip(ids[index], self._items[index], strict=True):
+                items = [*items, item]
+                parent_id = self._write(thread_ts, parent_id, items)
             if children[index]:
-                states[index] = items
-            if f"{keys[index]:012x}" not in stored:
-                state: Any = {"messages": items}
-                write(
-                    owner_id,
-                    whole_record(workflow.thread_id, str(ids[index]), ids[parent], state, len(items) - 1),
-                )
-    return workflow, len(missing)
+                ends[index] = parent_id, items
+        if chosen is not None and chosen not in ids:  # an old branch was open, so it must become the newest
+            self._write(str(uuid6()), *self._read(chosen))
+
+    def _new_id(self, index: int | None) -> str:
+        return str(uuid6(node=self._key(index)))
+
+    def _new_ids(self, index: int) -> list[str]:
+        """One for each of a line's messages. Only the last carries the key."""
+        return [*(str(uuid6()) for _ in self._lines[index].messages[1:]), self._new_id(index)]
+
+    def _read(self, index: int | None) -> tuple[str, list[Item]]:
+        reader, thread_ts = Reader(self._workflow, None), self._stored_id(index) or ""
+        return thread_ts, items_of(reader.value(reader.get(thread_ts), "messages"))
+
+    def _write(self, thread_ts: str, parent_ts: str | None, items: list[Item] | None) -> str:
+        state: Any = {"messages": items} if items else {}
+        record = whole_record(self._workflow.thread_id, thread_ts, parent_ts, state, len(items or ()) - 1)
+        return write(self._workflow.owner_id, record).thread_ts
 
 
-def _name(transcript: Transcript) -> dict[int | None, int]:
-    """Give each message an id that is its own on its branch, and return the hash of each path."""
-    keys: dict[int | None, int] = {None: hash64(b"root") >> 15}
+def _keys(transcript: Transcript) -> dict[int, int]:
+    """The hash of each line's path. Its upper 48 bits are the key. This too may never change."""
+    keys: dict[int, int] = {}
     twins: Counter[tuple[int | None, int]] = Counter()
-    seen: set[str] = set()
     for index in transcript.order:
-        message, parent = transcript.lines[index].message, transcript.lines[index].parent
-        twins[parent, message.digest] += 1
-        key = hash64(
-            pack([keys[parent], ident_of(message.id or ""), message.digest, twins[parent, message.digest]])
-        )
-        keys[index] = key >> 15
-        # An export repeats an id, as `message_id`, only on different branches.
-        if not message.id or (message.id in seen and "message_id" not in message.stored):
-            message.id = made_id(hash64(pack([transcript.thread_id, key])))
-        seen.add(message.id)
+        line = transcript.lines[index]
+        twins[line.parent, line.fingerprint] += 1
+        before = _ROOT_KEY if line.parent is None else keys[line.parent] >> 15
+        ident = ident_of(line.given_id or "")
+        keys[index] = hash64(pack([before, ident, line.fingerprint, twins[line.parent, line.fingerprint]]))
     return keys
 
 
-def _all_in_tree(workflow: Workflow, lines: list[Line]) -> bool:
-    """Whether these messages are here in other checkpoints, as when a workflow's own export comes back."""
-    nodes = MessageNode.objects.filter(strand__workflow=workflow)
-    idents = set(nodes.values_list("ident", flat=True))
-    rewrites = MessageRevision.objects.filter(strand__workflow=workflow, asks=False)
-    digests = {*nodes.values_list("digest", flat=True), *rewrites.values_list("digest", flat=True)}
-    messages = (line.message for line in lines if not line.message.question)
-    return all(ident_of(message.id or "") in idents and message.digest in digests for message in messages)
+def _give_ids(transcript: Transcript, keys: dict[int, int]) -> None:
+    """Give each message an id that is its own on its branch."""
+    seen: set[str] = set()
+    for index in transcript.order:
+        *earlier, message = transcript.lines[index].messages
+        path = [transcript.thread_id, keys[index]]
+        for number, each in enumerate(earlier):
+            each.id = each.id or made_id(hash64(pack([*path, number])))
+        # An export repeats an id, as `message_id`, only on different branches.
+        if not message.id or (message.id in seen and "message_id" not in message.stored):
+            message.id = made_id(hash64(pack(path)))
+        seen.add(message.id)
 
 
-def _item(line: Line) -> Item:
-    message = to_langchain(line.message, line.message.id or str(uuid.uuid4()))
-    data = {**message.__dict__}
-    item = json_item(data)
+def _item(message: Message, number: int) -> Item:
+    try:
+        built = to_langchain(message, message.id or "")
+    except ValueError as error:
+        raise Invalid(f"Message {number} does not suit LangChain: {error}") from None
+    if message.type != "tool" and message.stored.get("status"):
+        built.additional_kwargs["status"] = message.stored["status"]
+    item = json_item({**built.__dict__})
     # LangGraph's serialiser would lose a lone surrogate, or refuse a huge number. JSON keeps both.
-    return item_of(*_serde.dumps_typed(message)) if item.startswith(b"\0") else item
+    return item_of(*_serde.dumps_typed(built)) if item.startswith(b"\0") else item

@@ -1,147 +1,110 @@
-"""Reading transcript files: JSON Lines, a JSON array or one object, in OpenAI's chat format."""
+"""Lists of `{role, content}`: OpenAI's chat format, Anthropic's, and Threadfold's own export."""
 
-import heapq
-import json
-import re
-from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
-import xxhash
-
-from chat.messages.message import Message, read
-from workflows import limits
+from chat.messages.loose import object_of, objects_in, text_of
+from chat.transcripts.draft import SOURCE, Draft, unused
+from chat.transcripts.linking import PREVIOUS, Node
+from chat.transcripts.transcript import Line, Note, Transcript
 from workflows.errors import Invalid
 
-_ROLES = ("system", "developer", "user", "assistant", "tool", "function")
-_SPACE = re.compile(r"[\s\ufeff]*")  # joined files have a byte-order mark in the middle
-_NEXT_CONVERSATION = re.compile(r"\n(?=\ufeff?[\[{])")
+# The role in a file of each type of message.
+ROLES = {"user": "user", "agent": "assistant", "tool": "tool", "system": "system"}
+# Where other programs put a message's text, its id and its parent's.
+TEXT_KEYS = ("parts", "text", "value", "message", "body", "Content")
+_ID_KEYS = ("id", "message_id", "messageId", "uuid")
+_PARENT_KEYS = ("parentId", "parentID", "parent", "parent_message_id", "parentMessageId", "parent_uuid")
+_CONVERSATION_KEYS = ("id", "title", "messages", "system", "created_at", "updated_at", "agent", "metadata")
+# A blank message that has only these hides no text.
+_BOOKKEEPING = {
+    *("role", "type", "name", "status", "created_at", "timestamp", "model", "usage", "usage_metadata"),
+    *("tool_call_id", "message_type", "message_sub_type", "tool_info", "additional_context", "incomplete"),
+    *("finish_reason", "stop_reason", "response_metadata", "additional_kwargs", "parent_id", "before_id"),
+    *(*_ID_KEYS, *_PARENT_KEYS, SOURCE),
+}
 
 
-@dataclass
-class Line:
-    """A message of a transcript. `parent` is the index of another line."""
-
-    message: Message
-    parent: int | None
-
-
-@dataclass
-class Transcript:
-    thread_id: str
-    title: str
-    lines: list[Line]  # in the file's order
-    order: list[int]  # parents first, and siblings in the file's order
-
-
-def conversations(text: str) -> Iterator[tuple[str, Any, int]]:
-    """Each conversation's position, data and rough end. If it is not JSON, the data is the error."""
-    decoder, at, line = json.JSONDecoder(), 0, 1
-    loose: list[Any] = []
-    while (start := _SPACE.match(text, at).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", at, start)
-        try:
-            data, at = decoder.raw_decode(text, start)
-        except (ValueError, RecursionError) as error:
-            data = Invalid(f"It is not valid JSON: {error}")
-            resume = _NEXT_CONVERSATION.search(text, start)
-            at = resume.end() if resume else len(text)
-        if _is_message(data):
-            loose.append(line)
-        elif isinstance(data, list) and not any(map(_is_message, data)):
-            for number, each in enumerate(data, 1):
-                yield f"line {line}, conversation {number}", each, start + (at - start) * number // len(data)
-        else:
-            yield f"line {line}", data, at
-        line += text.count("\n", start, at)
-    if loose:
-        problem = f"{len(loose)} lines hold one message each. Put a conversation's messages in one list."
-        yield f"line {loose[0]}", Invalid(problem), at
-
-
-def _is_message(data: Any) -> bool:
-    return isinstance(data, dict) and "messages" not in data and ("role" in data or "content" in data)
+def recognises(data: Any) -> bool:
+    return "messages" in object_of(data) or any("role" in each for each in objects_in(data))
 
 
 def parse(data: Any) -> Transcript:
-    if isinstance(data, Invalid):
-        raise data
-    data = {"messages": data} if isinstance(data, list) else data
-    if not isinstance(data, dict) or not isinstance(data.get("messages"), list):
+    data = {"messages": data} if isinstance(data, list) else object_of(data)
+    return parse_as(data, data.get("messages"))
+
+
+def parse_as(data: dict[str, Any], messages: Any) -> Transcript:
+    """Read a conversation with `messages` in place of its own, which another module has converted."""
+    if not isinstance(messages, list):
         raise Invalid("A conversation is an object with a list of `messages`, or a list of messages.")
-    if not isinstance(data.get("title"), str | None):
-        raise Invalid("`title` must be text.")
-    given = data["messages"]
-    messages = [_message(each, number) for number, each in enumerate(given, 1)]
-    parents = _parents(given)
-    thread_id = _id(data.get("id"), "The conversation's `id`")
-    if not given and not thread_id:
-        raise Invalid("The conversation has no messages and no id.")
-    thread_id = thread_id or xxhash.xxh3_128_hexdigest(json.dumps(given, sort_keys=True).encode())
-    limits.check_thread_id(thread_id)
-    title = limits.storable(data.get("title") or "")[:255]
-    return Transcript(thread_id, title, list(map(Line, messages, parents)), _order(parents))
+    for number, each in enumerate(messages, 1):
+        if not isinstance(each, dict):
+            raise Invalid(f"Message {number} is not an object.")
+    draft = Draft(
+        _nodes(messages),
+        id=data.get("id"),
+        title=data.get("title"),
+        created_at=data.get("created_at"),
+        updated_at=data.get("updated_at"),
+    )
+    fitting = {"system": str | list, "agent": str, "metadata": dict}
+    misfits = {key for key, kind in fitting.items() if not isinstance(data.get(key), kind)}
+    draft.system = None if "system" in misfits else data["system"]
+    draft.leave_out(data, set(_CONVERSATION_KEYS) - misfits)
+    transcript = draft.finish(data["messages"])
+    transcript.agent = None if "agent" in misfits else data["agent"]
+    transcript.metadata = object_of(data.get("metadata"))
+    transcript.notes += filter(None, map(_hidden_text, transcript.lines))
+    return transcript
 
 
-def _message(data: Any, number: int) -> Message:
-    if not isinstance(data, dict):
-        raise Invalid(f"Message {number} is not an object.")
-    limits.check_nesting(f"Message {number}", data)
-    role = data.get("role")
-    if not isinstance(role, str) or role.strip().lower() not in _ROLES:
-        raise Invalid(f"Message {number} has the role {role!r}. Use one of: {', '.join(_ROLES)}.")
-    content, calls = data.get("content"), data.get("tool_calls")
-    if not isinstance(content, str | None) and not _all_of(content, str | dict):
-        raise Invalid(f"The content of message {number} must be text, null or a list of parts.")
-    if calls is not None and not _all_of(calls, dict):
-        raise Invalid(f"The tool_calls of message {number} must be a list of objects.")
-    message = read({**data, "role": role.strip().lower()})
-    assert message
-    if not all(call["name"] for call in message.tool_calls):
-        raise Invalid(f"A tool call in message {number} has no name.")
+def _nodes(messages: list[dict[str, Any]]) -> list[Node]:
+    ids = [next((each[key] for key in _ID_KEYS if key in each), None) for each in messages]
+    index_of = {text_of(each): index for index, each in enumerate(ids) if text_of(each)}
+    parent_key = _parent_key(messages, set(index_of))
+    nodes = []
+    for each, own_id in zip(messages, ids, strict=True):
+        follows = parent_key is None or (parent_key not in each and "id" not in each)
+        # An export ends with the newest branch's leaf, and says which sibling that leaf is older than.
+        before = index_of.get(text_of(each.get("before_id")))
+        nodes.append(
+            Node(
+                _with_content(each),
+                own_id,
+                PREVIOUS if follows else each.get(parent_key or ""),
+                rank=None if before is None else before - 0.5,
+                original=each,
+            )
+        )
+    return nodes
+
+
+def _parent_key(messages: list[dict[str, Any]], ids: set[str | None]) -> str | None:
+    """Another spelling counts only where it names a message, since `parent` could mean anything."""
+    if any("parent_id" in each for each in messages):
+        return "parent_id"
+    return next(
+        (key for key in _PARENT_KEYS if any(text_of(each.get(key)) in ids for each in messages)), None
+    )
+
+
+def _with_content(given: dict[str, Any]) -> dict[str, Any]:
+    message = {key: value for key, value in given.items() if key != "before_id"}
+    for key in TEXT_KEYS:
+        text = message.get(key)
+        blocks = isinstance(text, list) and all(isinstance(block, str | dict) for block in text)
+        if text and (isinstance(text, str) or blocks) and message.get("content") in (None, "", []):
+            message["content"] = message.pop(key)
     return message
 
 
-def _all_of(value: Any, kind: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(each, kind) for each in value)
-
-
-def _id(value: Any, what: str) -> str | None:
-    if value is not None and type(value) not in (str, int):
-        raise Invalid(f"{what} must be text or a whole number.")
-    return None if value in (None, "") else str(value)
-
-
-def _parents(given: list[dict[str, Any]]) -> list[int | None]:
-    if not any("parent_id" in each for each in given):
-        return [None, *range(len(given) - 1)][: len(given)]
-    index_of: dict[str | None, int] = {}
-    for index, each in enumerate(given):
-        message_id = _id(each.get("id"), f"The id of message {index + 1}")
-        if message_id and index_of.setdefault(message_id, index) != index:
-            raise Invalid(
-                f"Messages {index_of[message_id] + 1} and {index + 1} have the same id, {message_id!r}."
-            )
-    parents: list[int | None] = []
-    for index, each in enumerate(given):
-        parent_id = _id(each.get("parent_id"), f"The parent_id of message {index + 1}")
-        if parent_id and parent_id not in index_of:
-            raise Invalid(f"The parent_id of message {index + 1}, {parent_id!r}, is not in the conversation.")
-        follows = index > 0 and "parent_id" not in each and "id" not in each
-        parents.append(index - 1 if follows else index_of.get(parent_id))
-    return parents
-
-
-def _order(parents: list[int | None]) -> list[int]:
-    children = defaultdict(list)
-    for index, parent in enumerate(parents):
-        children[parent].append(index)
-    order, ready = [], children[None]
-    while ready:
-        order.append(heapq.heappop(ready))
-        for child in children[order[-1]]:
-            heapq.heappush(ready, child)
-    if stranded := set(range(len(parents))) - set(order):
-        raise Invalid(f"The parent_ids from message {min(stranded) + 1} form a cycle.")
-    return order
+def _hidden_text(line: Line) -> Note | None:
+    """Every field of a message is stored. Say so if one that is not shown may hold its text or replies."""
+    message = line.message
+    others = unused(message.stored, {*_BOOKKEEPING, "content"})
+    blank = not message.parts and not message.tool_calls
+    for key, value in others.items():
+        replies = any("role" in each for each in objects_in(value))
+        if replies or (blank and isinstance(value, str | list | dict)):
+            return Note(f"A message's field `{key[:50]}` is stored, but not shown.", f"message {line.number}")
+    return None

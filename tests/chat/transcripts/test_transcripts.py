@@ -129,7 +129,6 @@ def test_an_export_imports_to_the_same_tree(load, api):
         ('{"messages": [{"role": "robot"}]}', "role 'robot'"),
         ('{"messages": [{"role": "user", "content": 5}]}', "content of message 1"),
         ('{"messages": [{"role": "user", "id": "a", "parent_id": "a"}]}', "cycle"),
-        ('{"messages": [{"role": "user", "id": "a", "parent_id": "b"}]}', "not in the conversation"),
         ('{"id": "t", "messages": [{"role": "user", "content": "other"}]}', "another conversation"),
         ('{"title": "no messages"}', "`messages`"),
     ],

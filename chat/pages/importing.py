@@ -1,0 +1,48 @@
+"""The Import page: an upload, its progress and its summary."""
+
+from django import forms
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import reverse
+
+from chat.models.uploads import Upload
+from chat.pages.base import page, render
+from chat.transcripts import uploads
+from chat.transcripts.summary import Summary
+from workflows.conf import options
+from workflows.errors import Conflict, NotFound
+from workflows.uploads import with_ticket
+
+
+class _UploadForm(forms.Form):
+    file = forms.FileField(label="File to import", widget=forms.FileInput({"aria-describedby": "formats"}))
+
+
+@page("GET", "POST")
+def upload(request: HttpRequest) -> HttpResponse:
+    form = _UploadForm(request.POST, request.FILES) if request.method == "POST" else _UploadForm()
+    if form.is_valid():
+        file = form.cleaned_data["file"]
+        try:
+            return redirect("import", uploads.start(request.user.pk, file.name, file).pk)
+        except Conflict as error:
+            form.add_error("file", str(error))
+    context = {
+        "form": form,
+        "action": with_ticket(reverse("imports")),
+        "limit": options.MAX_UPLOAD_BYTES,
+        "uploads": Upload.objects.filter(owner=request.user.pk),
+    }
+    return render(request, "imports/page.html", context, 400 if form.errors else 200)
+
+
+@page("GET", "POST")
+def show(request: HttpRequest, upload_id: int) -> HttpResponse:
+    """A POST stops the import."""
+    found = Upload.objects.filter(owner=request.user.pk, pk=upload_id).first()
+    if found is None:
+        raise NotFound("No such import.")
+    if request.method == "POST":
+        uploads.stop(found)
+        return redirect("import", found.pk)
+    return render(request, "imports/report.html", {"upload": found, "summary": Summary(**found.summary)})

@@ -1,0 +1,184 @@
+"""What the formats share: a conversation as a format's module fills it in, and its checks."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime
+from itertools import groupby
+from typing import Any
+
+from chat.messages import facts
+from chat.messages.loose import object_of
+from chat.messages.message import Message, read
+from chat.transcripts import fingerprint
+from chat.transcripts.linking import Node, Tree, as_id
+from chat.transcripts.transcript import Line, Note, Transcript
+from workflows import limits
+from workflows.errors import Invalid
+
+_ROLES = {
+    **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},
+    "human": "user",
+    **dict.fromkeys(["ai", "model", "gpt", "chatgpt", "bot"], "assistant"),
+}
+_LONGEST_TITLE = 255
+_NUMBER = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
+# The key under which a message keeps the fields of another program that have no meaning here.
+SOURCE = "source_fields"
+
+
+@dataclass
+class Draft:
+    """The values are as the file gives them. `finish` checks them."""
+
+    nodes: list[Node]
+    id: Any = None
+    title: Any = None
+    system: Any = None  # a prompt that the file keeps apart from the messages
+    chosen_id: Any = None  # a node on the branch that was open
+    created_at: Any = None
+    updated_at: Any = None
+    notes: list[Note] = field(default_factory=list)
+
+    def leave_out(self, fields: dict[str, Any], used: Collection[str]) -> None:
+        """Note each of the conversation's fields that says something and was not used."""
+        for key in unused(fields, used):
+            self.notes.append(Note(f"A conversation's field `{key[:50]}` was left out."))
+
+    def finish(self, messages: Any) -> Transcript:
+        """`messages` are the file's own, which name a conversation that has no id."""
+        if not isinstance(self.title, str | None):
+            raise Invalid("`title` must be text.")
+        thread_id = as_id(self.id, "The conversation's `id`")
+        if not self.nodes and not thread_id:
+            raise Invalid("The conversation has no messages and no id.")
+        thread_id = thread_id or fingerprint.of_conversation(messages)
+        limits.check_thread_id(thread_id)
+        title = limits.storable(self.title or "")
+        if len(title) > _LONGEST_TITLE:
+            self.notes.append(Note(f"A title was cut to {_LONGEST_TITLE} characters."))
+
+        tree = Tree(self.nodes)
+        chosen = tree.leaf_from(self.chosen_id)
+        line_of: dict[int | None, int] = {index: n for n, index in enumerate(sorted(tree.parents))}
+        lines = [self._line(index, line_of.get(tree.parents[index])) for index in sorted(tree.parents)]
+        if self.system and not lines:
+            self.notes.append(Note("The system prompt of a conversation without messages was left out."))
+        given = [self._date(self.created_at, ""), self._date(self.updated_at, "")]
+        dates = [date for date in (*given, *(line.message.created_at for line in lines)) if date]
+        return Transcript(
+            thread_id,
+            title[:_LONGEST_TITLE],
+            lines,
+            order=[line_of[index] for index in tree.parents],
+            chosen=line_of.get(chosen),
+            created_at=given[0] or min(dates, default=None),
+            updated_at=max(dates, default=None),
+            notes=[*self.notes, *tree.notes],
+        )
+
+    def _line(self, index: int, parent: int | None) -> Line:
+        node, number = self.nodes[index], index + 1
+        data = _checked(node.message or {}, f"message {number}")
+        fields = facts.fields_of(data)
+        given = fields.get("created_at") or fields.get("timestamp") or fields.get("created")
+        date = self._date(given, f"message {number}")
+        data["created_at"] = date.isoformat() if date else given  # `None` says that nobody knows
+        pieces = _without_tool_results(data)
+        if self.system and parent is None:
+            prompt = {"role": "system", "content": self.system, "id": "system-prompt", "created_at": None}
+            pieces.insert(0, _checked(prompt, "the system prompt"))
+        messages = [_read(piece, number) for piece in pieces]
+        return Line(messages, parent, messages[-1].id, fingerprint.of_message(node.original or data), number)
+
+    def _date(self, given: Any, where: str) -> datetime | None:
+        date = date_of(given)
+        if given and not date:
+            what = "A date is neither ISO 8601 nor seconds since 1970, and is not shown."
+            self.notes.append(Note(what, f"{where} {str(given)[:50]!r}".strip()))
+        return date
+
+
+def date_of(given: Any) -> datetime | None:
+    if isinstance(given, str):
+        given = float(given) if _NUMBER.fullmatch(given.strip()) else given.strip()
+    return facts.created_at({"created_at": given})
+
+
+def rank_by_date(given: Any) -> float:
+    date = date_of(given)
+    return date.timestamp() if date else 0
+
+
+def objects(value: Any, what: str) -> list[dict[str, Any]]:
+    """A list of objects, which may be absent. Anything else is refused, so that nothing is passed over."""
+    if value is not None and not _all_of(value, dict):
+        raise Invalid(f"{what} must be a list of objects.")
+    return value or []
+
+
+def unused(fields: dict[str, Any], used: Collection[str]) -> dict[str, Any]:
+    """The other fields, but for those that are empty or switched off."""
+    return {key: value for key, value in fields.items() if key not in used and (value or type(value) is int)}
+
+
+def present(**fields: Any) -> dict[str, Any]:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _checked(data: dict[str, Any], what: str) -> dict[str, Any]:
+    limits.check_nesting(what.capitalize(), data)
+    role = _ROLES.get(str(data.get("role")).strip().lower())
+    if role is None:
+        roles = ", ".join(dict.fromkeys(_ROLES.values()))
+        raise Invalid(f"{what.capitalize()} has the role {data.get('role')!r}. Use one of: {roles}.")
+    content = data.get("content")
+    if not isinstance(content, str | None) and not _all_of(content, str | dict):
+        raise Invalid(f"The content of {what} must be text, null or a list of parts.")
+    objects(data.get("tool_calls"), f"The tool_calls of {what}")
+    return {**data, "role": role}
+
+
+def _all_of(value: Any, kind: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, kind) for each in value)
+
+
+def _read(data: dict[str, Any], number: int) -> Message:
+    message = read(data)
+    if message is None:
+        raise Invalid(f"Message {number} cannot be read as a message.")
+    if not all(call["name"] for call in message.tool_calls):
+        raise Invalid(f"A tool call in message {number} has no name.")
+    return message
+
+
+def _without_tool_results(data: dict[str, Any]) -> list[dict[str, Any]]:
+    """Anthropic puts a tool's result in a block. Here it is a message, between what precedes and follows."""
+    content = data.get("content")
+    if data["role"] == "tool" or not isinstance(content, list) or not any(map(_is_result, content)):
+        return [data]
+    pieces: list[dict[str, Any]] = []
+    for are_results, run in groupby(content, _is_result):
+        blocks = list(run)
+        pieces += map(_tool_message, blocks) if are_results else [{"role": data["role"], "content": blocks}]
+    *earlier, last = pieces
+    return [*({**piece, "created_at": data["created_at"]} for piece in earlier), {**data, **last}]
+
+
+def _is_result(block: Any) -> bool:
+    return object_of(block).get("type") == "tool_result"
+
+
+def _tool_message(block: dict[str, Any]) -> dict[str, Any]:
+    content = block.get("content")
+    fits = isinstance(content, str | None) or _all_of(content, str | dict)
+    return {
+        "role": "tool",
+        "content": content if fits else [{"type": "non_standard", "value": {"content": content}}],
+        **present(
+            tool_call_id=block.get("tool_use_id"),
+            name=block.get("name"),
+            status=block.get("is_error") and "error",
+            block_fields=unused(block, ("type", "content", "tool_use_id", "name", "is_error")),
+        ),
+    }

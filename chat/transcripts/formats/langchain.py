@@ -1,0 +1,37 @@
+"""Lists of LangChain's messages, from `messages_to_dict`, `dumpd` or `model_dump`, or from LangChain.js."""
+
+from typing import Any
+
+from chat.messages.loose import object_of, objects_in
+from chat.messages.message import read
+from chat.transcripts.formats import openai
+from chat.transcripts.transcript import Transcript
+from workflows.errors import Invalid
+
+
+def recognises(data: Any) -> bool:
+    messages = objects_in(data.get("messages") if isinstance(data, dict) else data)
+    return any(_is_langchains(each) for each in messages)
+
+
+def parse(data: Any) -> Transcript:
+    data = {"messages": data} if isinstance(data, list) else data
+    return openai.parse_as(data, [_message(each, n) for n, each in enumerate(data["messages"], 1)])
+
+
+def _is_langchains(data: dict[str, Any]) -> bool:
+    message = None if "role" in data else read(data)
+    return message is not None and message.type in openai.ROLES
+
+
+def _message(data: Any, number: int) -> dict[str, Any]:
+    message = read(data)
+    if message is None:
+        raise Invalid(f"Message {number} is not one of LangChain's messages.")
+    fields = {**message.stored, "role": openai.ROLES.get(message.type, "system")}
+    if message.type not in openai.ROLES:  # a `ChatMessage`, with a role of its own
+        fields["message_type"] = message.type
+    # Before LangChain had `tool_calls`, it kept OpenAI's own.
+    if "tool_calls" not in fields and (calls := object_of(fields.get("additional_kwargs")).get("tool_calls")):
+        fields["tool_calls"] = calls
+    return fields

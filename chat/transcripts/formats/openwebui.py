@@ -1,0 +1,95 @@
+"""Open WebUI's export: `{id, title, chat}`, or a bare `chat`."""
+
+import re
+from typing import Any
+
+from chat.messages.loose import first_text, object_of, objects_in, text_of
+from chat.transcripts import fingerprint
+from chat.transcripts.draft import SOURCE, Draft, objects, present, rank_by_date, unused
+from chat.transcripts.linking import PREVIOUS, Node
+from chat.transcripts.transcript import Transcript
+from workflows.errors import Invalid
+
+_OUTER_KEYS = ("id", "title", "created_at", "updated_at", "chat")
+_CHAT_KEYS = ("id", "title", "history", "messages", "timestamp", "models", "params", "system")
+_MESSAGE_KEYS = ("id", "parentId", "childrenIds", "role", "content", "timestamp", "model", "usage", "files")
+_REASONING = re.compile(r'\s*<details type="reasoning"[^>]*>\s*<summary>[^<]*</summary>(.*?)</details>', re.S)
+
+
+def recognises(data: Any) -> bool:
+    data = object_of(data)
+    in_chat = "messages" not in data and not object_of(data.get("chat")).keys().isdisjoint(
+        ("history", "messages")
+    )
+    return in_chat or "messages" in object_of(data.get("history"))
+
+
+def parse(data: dict[str, Any]) -> Transcript:
+    chat = object_of(data.get("chat")) or data
+    history, params = object_of(chat.get("history")), object_of(chat.get("params"))
+    tree = history.get("messages") or {}
+    if not isinstance(tree, dict) or not all(isinstance(each, dict) for each in tree.values()):
+        raise Invalid("`history.messages` must be an object of messages by their ids.")
+    if tree:  # `messages` beside it is only the open branch
+        nodes = [_node({**each, "id": key}, each.get("parentId")) for key, each in tree.items()]
+    else:
+        nodes = [_node(each, PREVIOUS) for each in objects(chat.get("messages"), "`messages`")]
+    # A bare chat has no id. That of its first message stays the same as the chat grows.
+    first = min(nodes, key=lambda node: (bool(tree and node.parent), node.rank), default=None)
+    draft = Draft(
+        nodes,
+        id=data.get("id") or chat.get("id") or (first and first.id),
+        title=data.get("title") or chat.get("title"),
+        system=params.get("system") or chat.get("system"),
+        chosen_id=history.get("currentId") if tree else None,
+        created_at=data.get("created_at") or chat.get("timestamp"),
+        updated_at=data.get("updated_at"),
+    )
+    draft.leave_out({**data, **chat}, (*_OUTER_KEYS, *_CHAT_KEYS))
+    draft.leave_out({"params": unused(params, ["system"])}, ())
+    transcript = draft.finish(chat.get("messages"))
+    if chat is data and not data.get("id"):
+        transcript.former_id = fingerprint.of_conversation(chat.get("messages"))
+    return transcript
+
+
+def _node(given: dict[str, Any], parent: Any) -> Node:
+    text = given.get("content") or first_text(object_of(given.get("error")), "content") or ""
+    if not isinstance(text, str):
+        raise Invalid(f"The content of message {text_of(given.get('id'))!r} must be text.")
+    blocks: list[dict[str, Any]] = []
+    if given.get("role") == "assistant" and (thought := _REASONING.match(text)):
+        blocks.append({"type": "reasoning", "reasoning": re.sub(r"(?m)^> ?", "", thought[1]).strip()})
+        text = text[thought.end() :].lstrip("\n")
+    if text:
+        blocks.append({"type": "text", "text": text, **present(annotations=_citations(given))})
+    blocks += map(_file, objects(given.get("files"), "A message's `files`"))
+    message = {
+        "id": given.get("id"),
+        "role": given.get("role"),
+        "content": text if blocks == [{"type": "text", "text": text}] else blocks,
+        "created_at": given.get("timestamp"),
+        **present(model=given.get("model"), usage=given.get("usage")),
+        **present(**{SOURCE: unused(given, _MESSAGE_KEYS)}),
+    }
+    return Node(message, given.get("id"), parent, rank_by_date(given.get("timestamp")), original=given)
+
+
+def _citations(given: dict[str, Any]) -> list[dict[str, Any]]:
+    sources = (object_of(each.get("source")) for each in objects_in(given.get("sources")))
+    found = (present(url=first_text(each, "url"), title=first_text(each, "name")) for each in sources)
+    return [{"type": "citation", **each} for each in found if each]
+
+
+def _file(given: dict[str, Any]) -> dict[str, Any]:
+    """An image is in the file, or on Open WebUI's server. A document comes as the text read from it."""
+    kind = "image" if given.get("type") == "image" else "file"
+    url, name = first_text(given, "url") or "", first_text(given, "name")
+    named = present(extras=present(filename=name))
+    if text := first_text(object_of(object_of(given.get("file")).get("data")), "content"):
+        return {"type": "text-plain", "text": text, **named}
+    if url.startswith(("data:", "http://", "https://")):
+        return {"type": kind, "url": url, **named}
+    if file_id := first_text(given, "id") or url or name:
+        return {"type": kind, "file_id": file_id, **named}
+    return {"type": "non_standard", "value": given}

@@ -1,0 +1,48 @@
+"""What an import did: its counts, its failures, and what it left out. The command and the page show it."""
+
+from dataclasses import dataclass, field
+
+from chat.transcripts.transcript import Note
+from workflows.limits import storable
+
+_MOST_FAILURES = 100
+_MOST_KINDS = 100
+_MOST_PLACES = 20
+_OTHER = "Something else was left out or changed."
+
+
+@dataclass
+class Summary:
+    """It stays small whatever the file's size, and `dataclasses.asdict` makes JSON of it."""
+
+    imported: int = 0
+    messages: int = 0
+    unchanged: int = 0
+    failed: int = 0
+    failures: list[str] = field(default_factory=list)  # the first few
+    note_counts: dict[str, int] = field(default_factory=dict)  # by what the note says
+    note_places: dict[str, list[str]] = field(default_factory=dict)  # the first few of each
+
+    def __str__(self) -> str:
+        return (
+            f"Imported {self.imported} conversations with {self.messages} messages; "
+            f"{self.unchanged} were already here; {self.failed} failed."
+        )
+
+    def fail(self, problem: str) -> None:
+        self.failed += 1
+        if len(self.failures) < _MOST_FAILURES:
+            self.failures.append(storable(problem)[:1000])
+
+    def note(self, note: Note) -> None:
+        what, where = storable(note.what), storable(note.where)[:500]
+        if what not in self.note_counts and len(self.note_counts) >= _MOST_KINDS:
+            what, where = _OTHER, f"{where}: {what}"
+        self.note_counts[what] = self.note_counts.get(what, 0) + 1
+        places = self.note_places.setdefault(what, [])
+        if len(places) < _MOST_PLACES:
+            places.append(where)
+
+    def notes(self) -> list[tuple[str, int, list[str]]]:
+        """What each kind of note says, how often it was made, and the first places."""
+        return [(what, count, self.note_places[what]) for what, count in sorted(self.note_counts.items())]
