@@ -5,7 +5,17 @@ from django.urls import include, path
 from chat.api.attachments import AttachmentViews
 from chat.api.graphql import GraphQLViews
 from chat.api.turns import EventViews, TurnViews
-from chat.pages import account, actions, comparing, conversation, deleting, exploring, listing, search
+from chat.pages import (
+    account,
+    actions,
+    comparing,
+    conversation,
+    deleting,
+    exploring,
+    importing,
+    listing,
+    search,
+)
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
@@ -37,6 +47,8 @@ urlpatterns = [
     path("", listing.show, name="workflows"),
     path("workflows/new/", listing.create, name="new"),
     path("workflows/<int:id>/", include(_workflow_pages)),
+    path("imports/", importing.upload, name="imports"),
+    path("imports/<int:upload_id>/", importing.show, name="import"),
     path("accounts/", account.show, name="account"),
     path("accounts/tokens/", account.tokens, name="tokens"),
     path("accounts/tokens/revoke/", account.revoke, name="revoke"),

@@ -7,6 +7,7 @@ from chat.pages.base import page, panel
 from chat.pages.outline import Outline
 from chat.pages.queries import BranchQuery, TreeQuery
 from chat.transcripts import exporter
+from chat.transcripts.markdown import markdown
 from chat.tree.conversation import Conversation
 from workflows.limits import storable
 from workflows.models import Workflow
@@ -24,8 +25,8 @@ def tree(request: HttpRequest, workflow: Workflow) -> HttpResponse:
 def download(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     conversation = Conversation(workflow)
     tip = conversation.tip(BranchQuery.of(request)["head"])
-    text = exporter.markdown(str(workflow), conversation.page(tip, tip.depth) if tip else [])
-    headers = {"Content-Disposition": f'attachment; filename="workflow-{workflow.pk}.md"'}
+    text = markdown(str(workflow), conversation.page(tip, tip.depth) if tip else [])
+    headers = exporter.download_headers(workflow, "md")
     return HttpResponse(storable(text), "text/markdown; charset=utf-8", headers=headers)
 
 
