@@ -22,6 +22,7 @@ class Row:
     chosen: bool = False  # the message that the page was opened at
     hidden: int = 0  # the row stands for this many messages, from its own on
     sibling: str = ""  # such as "2/3"
+    passed: bool = False  # the branch that is shown goes through a later sibling
     is_end: bool = False
     # The lanes of its message's alternatives: the older ones above it, the newer ones below.
     older: list[list["Row"]] = field(default_factory=list)
@@ -61,8 +62,7 @@ class Outline:
             added = self._collapsed(run)
             if len(siblings) > 1:
                 lanes = [added if n == kept else self._lane([each]) for n, each in enumerate(siblings)]
-                for number, lane in enumerate(lanes, 1):
-                    lane[0].sibling = f"{number}/{len(lanes)}"
+                _number([lane[0] for lane in lanes])
                 added[0].older, added[0].newer = lanes[:kept], lanes[kept + 1 :]
             added[-1].is_end = not following
             rows += added
@@ -109,3 +109,9 @@ class Outline:
             open=[*self.opened, first.key],
         )
         return Row(first, href, self._is_current(first), hidden=len(entries))
+
+
+def _number(siblings: list[Row]) -> None:
+    current = next((n for n, row in enumerate(siblings) if row.current), 0)
+    for n, row in enumerate(siblings):
+        row.sibling, row.passed = f"{n + 1}/{len(siblings)}", n < current

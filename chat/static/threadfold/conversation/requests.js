@@ -7,6 +7,7 @@ import { redraw } from "./redraw.js";
 const RETRY_MS = 3000;
 let queue = Promise.resolve();
 let refreshQueued = false;
+let retry;
 
 export function inTurn(task) {
   queue = queue.then(task).catch(reportError);
@@ -25,8 +26,13 @@ export async function load(url, options) {
   const { status } = response;
   if (needsLogin(status, response.url)) return { status, loggedOut: true };
   const page = parse(html);
-  if (response.ok && page.getElementById("tail")) return { status, page, url: response.url };
+  if (response.ok && page.getElementById("tail")) return { status, page };
   return { status, refusal: reasonIn(page, status) };
+}
+
+function offerLogin() {
+  const link = Object.assign(document.createElement("a"), { href: loginAddress(), textContent: "Log in again" });
+  report("Your login has ended. ", link);
 }
 
 export function refresh() {
@@ -34,10 +40,11 @@ export function refresh() {
   refreshQueued = true;
   inTurn(async () => {
     refreshQueued = false;
+    clearTimeout(retry);
     const { status, page, refusal, loggedOut } = await load(refreshAddress());
     if (page) redraw(page);
-    else if (loggedOut) report("Your login has ended. ", Object.assign(document.createElement("a"), { href: loginAddress(), textContent: "Log in again" }));
+    else if (loggedOut) offerLogin();
     else if (status < 500) report(refusal);
-    else setTimeout(refresh, RETRY_MS);
+    else retry = setTimeout(refresh, RETRY_MS);
   });
 }
