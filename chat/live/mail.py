@@ -3,15 +3,21 @@
 import json
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import partial
+from typing import Any
 
 from django.conf import settings
 from django.core.mail import EmailMessage
+from django.db import transaction
+from django.dispatch import receiver
 from django.template.loader import render_to_string
 from django.urls import reverse
 from django.utils.http import urlencode
 
 from chat.messages.message import preview
 from chat.tree.conversation import Conversation
+from checkpoints.store.reader import Step
+from checkpoints.store.signals import checkpoint_written
 from workflows.conf import options
 from workflows.flags import Flag
 from workflows.limits import storable
@@ -27,12 +33,23 @@ _unsent: set[Future[None]] = set()
 def notify(workflow_id: int) -> None:
     """Write the mail now, while the workflow is as it says, and leave the mail server to another thread."""
     try:
-        for workflow in Workflow.objects.filter(pk=workflow_id, notify=True).exclude(owner__email=""):
+        wanted = Workflow.objects.filter(pk=workflow_id, notify=True).exclude(owner__email="")
+        for workflow in wanted:
+            if workflow.halted_ts > workflow.newest_ts:
+                return  # `_on_late_checkpoint` will call again
             sending = _senders.submit(_send, workflow_id, _compose(workflow))
             _unsent.add(sending)
             sending.add_done_callback(_unsent.discard)
     except Exception:  # it must not fail the write or the run behind it
         logger.exception("The e-mail for workflow %d could not be written.", workflow_id)
+
+
+@receiver(checkpoint_written)
+def _on_late_checkpoint(*, workflow: Workflow, step: Step, **_: Any) -> None:
+    """An interrupt or an error can arrive before its checkpoint, without which the mail cannot quote it."""
+    halted = workflow.status in (Workflow.Status.INPUT_REQUIRED, Workflow.Status.FAILED)
+    if halted and step.header.thread_ts == workflow.halted_ts and not step.header.checkpoint_ns:
+        transaction.on_commit(partial(notify, workflow.pk))
 
 
 def wait_until_sent() -> None:

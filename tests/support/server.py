@@ -49,11 +49,15 @@ class Server(Process):
     def start(self) -> None:
         super().start()
         while self.process.poll() is None:
-            with suppress(httpx.TransportError):
-                httpx.get(f"{self.url}/healthz", timeout=60).raise_for_status()
+            if self.answers():
                 return
             time.sleep(0.1)
         raise RuntimeError("The server did not start.")
+
+    def answers(self) -> bool:
+        with suppress(httpx.TransportError):
+            return httpx.get(f"{self.url}/healthz", timeout=60).raise_for_status().is_success
+        return False
 
     def client(self, token: str) -> httpx.Client:
         return httpx.Client(

@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
-from django.db import DEFAULT_DB_ALIAS, Error, InterfaceError, OperationalError, connections, transaction
+from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from workflows.db import failures
@@ -15,7 +15,6 @@ from workflows.errors import Unavailable
 P = ParamSpec("P")
 R = TypeVar("R")
 
-OUTAGES = (OperationalError, InterfaceError)
 _idle: list[BaseDatabaseWrapper] = []
 _sqlite_writer = threading.Lock()
 
@@ -99,10 +98,6 @@ def explaining() -> Iterator[None]:
         if (explanation := explained(error)) is error:
             raise
         raise explanation from error
-
-
-def outage() -> Exception:
-    return explained(InterfaceError())
 
 
 @contextmanager

@@ -1,6 +1,16 @@
+import httpx
+import pytest
+from django.utils import timezone
+from knox.crypto import hash_token
+from knox.models import AuthToken
+
+from chat.live.viewers import Viewer, refusals
 from tests.support import graphs
+from tests.support.api import Api, said, texts
 from tests.support.events import listen
-from tests.support.graphs import say
+from tests.support.graphs import T, put, say
+from workflows.models import Share
+from workflows.tokens import create_token
 
 
 def of_kind(events, kind):
@@ -46,3 +56,80 @@ def test_a_quiet_stream_has_a_heartbeat_and_ends_with_its_workflow(api, url, mon
         assert until(comment="heartbeat")
         api.call("DELETE", thread.path, status=204)
         assert until(comment="not_found")
+
+
+def test_steps_that_add_no_message_are_told_in_every_lineage(api, url, new_saver):
+    thread, saver = api.create(thread_id="t"), new_saver()
+    with listen(url, api.token, thread.id) as until:
+        until(status="idle")
+        for namespace in ("", "inner:1"):
+            config = {"configurable": {"thread_id": "t", "checkpoint_ns": namespace}}
+            thread_ts = put(saver, config, {"count": 1})["configurable"]["checkpoint_id"]
+            step = {"event": "step", "thread_ts": thread_ts, "checkpoint_ns": namespace, "run_id": None}
+            assert until(event="step") == [step]
+
+
+@pytest.mark.parametrize("removed", ["first", "second"])
+def test_nothing_is_sent_again_after_a_removal(api, url, saver, removed):
+    thread, graph = api.create(thread_id="t"), graphs.echo.compile(saver)
+    with listen(url, api.token, thread.id) as until:
+        until(status="idle")
+        for run_id in ("first", "second"):
+            say(graph, f"Say {run_id}", {**T, "metadata": {"run_id": run_id}})
+            until(content=run_id)
+        before = len(thread.get("checkpoints/")["results"])
+        saver.delete_for_runs([removed])
+        assert len(thread.get("checkpoints/")["results"]) < before
+        say(graph, "Say third")
+        assert texts(of_kind(until(content="third"), "message")) == ["Say third", "third"]
+
+
+def test_a_former_readers_stream_ends(api, url, django_user_model):
+    thread, reader = api.create(), Api(django_user_model.objects.create_user("bob"))
+    share = Share.objects.create(owner=api.user, user=reader.user)
+    with listen(url, reader.token, thread.id) as until:
+        until(status="idle")
+        thread.put("1", None, {"messages": said("shared")})
+        until(content="shared")
+        share.delete()
+        assert until(comment="not_found")
+        with pytest.raises(StopIteration):
+            until()
+
+
+@pytest.mark.parametrize("how", ["revoked", "expired", "deactivated"])
+def test_a_stream_ends_with_its_token_and_sends_no_more(api, url, how):
+    thread, token = api.create(), create_token(api.user, name="watching")
+    row = AuthToken.objects.filter(details__name="watching")
+    with listen(url, token, thread.id) as until:
+        until(status="idle")
+        if how == "deactivated":
+            api.user.is_active = False
+            api.user.save()
+        else:
+            row.delete() if how == "revoked" else row.update(expiry=timezone.now())
+            thread.put("1", None, {"messages": said("private")})
+        assert until(comment="authentication_failed") == [{"comment": "authentication_failed"}]
+
+
+@pytest.mark.parametrize("how", ["logout", "new password"])
+def test_a_stream_ends_with_its_login(api, url, client, how):
+    thread = api.create()
+    client.force_login(api.user)
+    cookie = {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
+    with httpx.stream("GET", f"{url}/api/v1/{thread.path}events/", headers=cookie, timeout=10) as response:
+        lines = response.iter_lines()
+        assert any("idle" in line for line in lines)
+        if how == "logout":
+            client.logout()
+        else:
+            api.user.set_password("another")
+            api.user.save()
+        assert ": authentication_failed" in list(lines)
+
+
+def test_watching_many_owners_streams_takes_three_queries(api, django_assert_max_num_queries):
+    viewers = [Viewer(n, api.user.pk, True, token_digest=hash_token(api.token)) for n in range(50)]
+    stranger = Viewer(1, api.user.pk, True, session_key="gone")
+    with django_assert_max_num_queries(3):
+        assert list(refusals([*viewers, stranger])) == [stranger]

@@ -1,0 +1,88 @@
+"""The optional limit on what one owner stores.
+
+Adding up an owner's rows is slow, so a process does it seldom. In between it adds the uncompressed size
+of what it writes, which is more than is stored, and measures again when that sum reaches the quota.
+"""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from django.db.models import Sum
+from django.db.models.functions import Length
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
+
+from checkpoints.errors import TooLarge
+from checkpoints.models import (
+    CheckpointBlob,
+    CheckpointChunk,
+    CheckpointHeader,
+    CheckpointWrite,
+    LegacyCheckpoint,
+)
+from checkpoints.store.signals import history_rewritten
+from workflows.conf import options
+from workflows.models import Workflow
+
+# How long a measure is trusted, and so how late another process's writes and deletions are noticed.
+_SECONDS_WITH_ROOM, _SECONDS_WHEN_FULL = 60, 2
+_PAYLOADS = {
+    CheckpointHeader: "body",
+    CheckpointBlob: "data",
+    CheckpointChunk: "data",
+    CheckpointWrite: "data",
+    LegacyCheckpoint: "data",
+}
+
+
+@dataclass
+class _Usage:
+    measured: int
+    expires: float
+    written_since: int = 0
+
+    def is_stale(self, quota: int) -> bool:
+        room = max(quota - self.measured, quota // 100)  # or the last few writes would each measure
+        return time.monotonic() > self.expires or self.written_since >= max(room, 1)
+
+
+_usages: dict[Any, _Usage] = {}
+
+
+def admit(owner_id: Any, size: int = 0) -> None:
+    """Refuse a write if its owner has reached the quota. `size` is about the most that it can add."""
+    quota = options.QUOTA_BYTES
+    if not quota:
+        return
+    usage = _usages.get(owner_id)
+    if usage is None or usage.is_stale(quota):
+        measured = stored_by(owner_id)
+        seconds = _SECONDS_WITH_ROOM if measured < quota else _SECONDS_WHEN_FULL
+        usage = _usages[owner_id] = _Usage(measured, time.monotonic() + seconds)
+    if usage.measured >= quota:
+        raise TooLarge(
+            f"This account stores {usage.measured:,} bytes, and its quota is {quota:,} "
+            "(THREADFOLD_QUOTA_BYTES). Delete conversations or branches to make room."
+        )
+    usage.written_since += size
+
+
+def stored_by(owner_id: Any) -> int:
+    """Compressed bytes of checkpoints and pending writes, without the database's own overhead."""
+    return sum(
+        model._default_manager.filter(workflow__owner=owner_id).aggregate(
+            size=Sum(Length(column), default=0)
+        )["size"]
+        for model, column in _PAYLOADS.items()
+    )
+
+
+@receiver(post_delete, sender=Workflow)
+def _on_deletion(*, instance: Workflow, **_: Any) -> None:
+    _usages.pop(instance.owner_id, None)
+
+
+@receiver(history_rewritten)
+def _on_removal(*, workflow: Workflow, **_: Any) -> None:
+    _usages.pop(workflow.owner_id, None)

@@ -1,0 +1,38 @@
+import threading
+
+from django.core import mail
+from django.core.mail.backends.locmem import EmailBackend
+from langgraph.types import Interrupt
+
+from chat.live.mail import wait_until_sent
+from tests.support import graphs
+from workflows.models import Workflow
+
+
+def test_a_graph_does_not_wait_for_the_mail_server(api, new_saver, monkeypatch):
+    answered, send = threading.Event(), EmailBackend.send_messages
+
+    def send_slowly(backend, messages):
+        answered.wait(10)
+        return send(backend, messages)
+
+    monkeypatch.setattr(EmailBackend, "send_messages", send_slowly)
+    api.create(thread_id="t")
+    Workflow.objects.update(notify=True)
+    graphs.say(graphs.approval.compile(new_saver()), "hi")
+    assert mail.outbox == []
+    answered.set()
+    wait_until_sent()
+    [sent] = mail.outbox
+    assert "Go ahead?" in sent.body
+
+
+def test_the_mail_quotes_an_interrupt_that_came_before_its_checkpoint(api, saver):
+    api.create(thread_id="t")
+    Workflow.objects.update(notify=True)
+    saver.put_writes(graphs.at("2"), [("__interrupt__", [Interrupt("Go ahead?")])], "task")
+    graphs.put(saver, graphs.T, {}, id="1")
+    graphs.put(saver, graphs.at("1"), {}, id="2")
+    wait_until_sent()
+    [sent] = mail.outbox
+    assert "Go ahead?" in sent.body
