@@ -65,7 +65,5 @@ class ReadingViews(WorkflowRoutes):
     @extend_schema(responses=shapes.TranscriptSerializer)
     def export(self, request: Request, id: int) -> Response:
         """The whole tree, as a file that `import_transcripts` reads."""
-        disposition = f'attachment; filename="workflow-{self.workflow.pk}.json"'
-        return Response(
-            exporter.transcript(Conversation(self.workflow)), headers={"Content-Disposition": disposition}
-        )
+        headers = exporter.download_headers(self.workflow, "json")
+        return Response(exporter.transcript(Conversation(self.workflow)), headers=headers)

@@ -43,6 +43,10 @@ class TreeSerializer(serializers.Serializer):
 class TranscriptSerializer(serializers.Serializer):
     id = Text()
     title = Text(allow_blank=True)
+    agent = Text()
+    created_at = serializers.DateTimeField()
+    updated_at = serializers.DateTimeField()
+    metadata = JSONObject()
     messages = serializers.ListField(child=JSONObject())
 
 

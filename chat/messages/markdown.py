@@ -111,9 +111,8 @@ def _image_as_link(renderer: Any, tokens: Any, index: int, *_: Any) -> str:
 
 
 def _new_parser() -> MarkdownIt:
-    parser = MarkdownIt()
+    parser = MarkdownIt("js-default", {"breaks": True, "highlight": _highlight})  # HTML stays text
     parser.inline = _BudgetedInline()
-    parser.configure("js-default", {"breaks": True, "highlight": _highlight})  # HTML in the text stays text
     parser.inline.ruler.before("text", "budget", _count_inline)
     # Rules with these `alt`s also run for each line of a paragraph, a definition, a quote, a list or a table.
     interrupted = ["paragraph", "reference", "blockquote", "list"]
