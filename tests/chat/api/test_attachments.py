@@ -114,7 +114,8 @@ def test_the_page_shows_every_part_and_a_users_words_as_typed(api, client):
         "A source",
     ]
     assert sorted(shown, key=html.index) == shown
-    assert 'src="https:' not in html and 'href="javascript' not in html
+    assert 'src="https:' not in html
+    assert 'href="javascript' not in html
 
 
 def test_the_page_totals_the_tokens_of_its_own_branch(api, client):

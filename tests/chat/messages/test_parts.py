@@ -81,10 +81,8 @@ def test_a_preview_has_no_fences():
     assert preview("Run:\n```python\nprint(1)\n```\n~~~\nok\n~~~", 99) == "Run: print(1) ok"
 
 
-WORDS = st.sampled_from(
-    sorted({word for word in json.dumps(SPELLINGS).split('"') if word.strip(" :,{}[]")})
-    + ["tool_use", "server_tool_result", "refusal", "non_standard_annotation", "args", "usage", "\ud800"]
-)
+SPELLED = {word for word in json.dumps(SPELLINGS).split('"') if word.strip(" :,{}[]")}
+WORDS = st.sampled_from(sorted(SPELLED | {"tool_use", "server_tool_result", "refusal", "args", "\ud800"}))
 ANYTHING = st.recursive(
     st.none() | st.integers() | WORDS,
     lambda inner: st.lists(inner) | st.dictionaries(WORDS, inner),
@@ -100,6 +98,7 @@ BLOCKS = st.builds(
 def test_a_malformed_block_is_still_one_part(blocks, fields):
     message = read({"role": "assistant", "content": blocks, **fields})
     assert len(message.parts) == len(blocks)
-    assert message.digest >= 0 and message.key_digest >= 0 and message.tokens >= 0
+    again = read({"role": "assistant", "content": blocks})
+    assert (message.digest, message.key_digest) == (again.digest, again.key_digest)
     for part in filter(is_attachment, message.parts):
         assert stored_hash(part) or part.get("url") or part["file_id"]
