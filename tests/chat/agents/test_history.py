@@ -4,9 +4,12 @@ import base64
 import json
 
 import pytest
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import HumanMessage
 
 from chat.agents.history import provider_ready
+from chat.messages.langchain import to_langchain
+from chat.messages.message import read
 from tests.support.providers import Thought
 
 ROOT = "1e000000-0000-6000-8000-000000000000"
@@ -70,10 +73,14 @@ def test_histories_that_a_provider_would_refuse_are_put_right(api, provider):
     assert thread_of(api, history).say("go on")["error"] is None
 
 
-@pytest.mark.parametrize(("provider", "history"), REFUSED.values(), ids=REFUSED, indirect=["provider"])
-def test_the_test_servers_do_refuse_those_histories(api, provider, history, monkeypatch):
-    monkeypatch.setattr("chat.agents.history.provider_ready", lambda messages, _: messages)
-    assert "HTTP 400" in thread_of(api, history).say("go on")["error"]
+@both_providers
+def test_the_test_servers_do_refuse_those_histories_as_they_are(provider, settings):
+    model = init_chat_model(settings.THREADFOLD_MODEL, api_key="none")
+    for refuser, history in REFUSED.values():
+        if settings.THREADFOLD_MODEL.startswith(refuser):
+            messages = [to_langchain(read(each), str(n)) for n, each in enumerate([*history, user()])]
+            with pytest.raises(Exception, match="Error code: 400"):
+                list(model.stream(messages))
 
 
 @both_providers
