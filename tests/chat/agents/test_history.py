@@ -79,7 +79,7 @@ def test_the_test_servers_do_refuse_those_histories_as_they_are(provider, settin
     for refuser, history in REFUSED.values():
         if settings.THREADFOLD_MODEL.startswith(refuser):
             messages = [to_langchain(read(each), str(n)) for n, each in enumerate([*history, user()])]
-            with pytest.raises(Exception, match="Error code: 400"):
+            with pytest.raises(Exception, match=r"^(Error code: )?400 "):
                 list(model.stream(messages))
 
 
