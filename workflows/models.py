@@ -174,8 +174,10 @@ class SearchWords(models.Model):
 class TokenDetails(models.Model):
     """What knox does not keep about a token."""
 
+    LONGEST_NAME = 100
+
     token = models.OneToOneField(
         knox_settings.TOKEN_MODEL, models.CASCADE, primary_key=True, related_name="details"
     )
-    name = models.CharField(max_length=100, blank=True)
+    name = models.CharField(max_length=LONGEST_NAME, blank=True)
     last_used_at = models.DateTimeField(null=True)

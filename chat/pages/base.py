@@ -4,15 +4,16 @@ from collections.abc import Callable
 from functools import partial, wraps
 from typing import Any
 
-from django.contrib.auth.decorators import login_required
+from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from workflows import access
-from workflows.errors import Invalid, ThreadfoldError, Unavailable
+from workflows.errors import ThreadfoldError, Unavailable
 from workflows.limits import check_name, storable
 from workflows.models import Workflow
 from workflows.moment import at_one_moment
@@ -43,9 +44,31 @@ def page(*methods: str, open_to_readers: bool = False) -> Callable[[_View], _Vie
                 return render(request, "refusal.html", {"error": error}, error.status)
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
-        return never_cache(login_required(require_http_methods(allowed)(guarded)))
+        return never_cache(_logged_in(require_http_methods(allowed)(guarded)))
 
     return decorate
+
+
+def _logged_in(view: _View) -> _View:
+    """Sends others to log in, and from there back to the page that they were on."""
+
+    @wraps(view)
+    def checked(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        if request.user.is_authenticated:
+            return view(request, **kwargs)
+        if request.headers.get("HX-Request"):  # it would put the login form inside the page
+            return HttpResponse("Your login has ended.", "text/plain", 401)
+        # The way back is a GET, which a form's address may not take.
+        return redirect_to_login(came_from(request) if request.method == "POST" else request.get_full_path())
+
+    return checked
+
+
+def came_from(request: HttpRequest) -> str:
+    """The page of this site that sent the request, or else the list."""
+    referer = request.headers.get("Referer", "")
+    is_ours = url_has_allowed_host_and_scheme(referer, request.get_host())
+    return referer if is_ours else reverse("workflows")
 
 
 def render(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:
@@ -54,13 +77,6 @@ def render(request: HttpRequest, template: str, context: dict[str, Any], status:
         context = {**context, "can_change": access.can_change(request.user.pk, context["workflow"])}
     # Stored text can hold a lone surrogate, which has no UTF-8.
     return HttpResponse(storable(render_to_string(template, context, request)), status=status)
-
-
-def number(request: HttpRequest, name: str) -> int | None:
-    text = request.GET.get(name, "")
-    if text and not (text.isascii() and text.isdigit() and len(text) < 10):
-        raise Invalid(f"{name} must be a whole number.")
-    return int(text) if text else None
 
 
 def link(workflow: Workflow, name: str = "conversation", **query: Any) -> str:

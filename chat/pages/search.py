@@ -1,47 +1,75 @@
-"""Searching inside one conversation."""
+"""Searching inside one conversation, and opening it at a hit."""
 
-import re
+from dataclasses import dataclass
 from typing import Any
 
+from django import forms
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
-from chat.pages.base import link, page, panel
+from chat.pages.base import link, page, panel, render
+from chat.pages.queries import Query
+from chat.search import hits
 from chat.tree.conversation import Conversation
-from chat.tree.entries import Entry
-from workflows.db.batches import batches
 from workflows.models import Workflow
+from workflows.search.finding import LONGEST_QUERY
 
-_MOST_HITS = 100
+
+class SearchQuery(Query):
+    q = forms.CharField(required=False, max_length=LONGEST_QUERY)
+    hit = forms.IntegerField(required=False, min_value=1)  # the number of the one that is shown
+
+
+@dataclass
+class NumberedHit:
+    number: int
+    hit: hits.Hit
+    href: str
 
 
 @page("GET")
 def search(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    conversation, wanted = Conversation(workflow), " ".join(request.GET.get("q", "").split())
-    hits: list[dict[str, Any]] = []
-    for batch in batches(conversation.everything() if wanted else (), 500):
-        for entry in conversation.fill_readable(batch):
-            if excerpt := _excerpt(entry, wanted):
-                href = link(workflow, head=conversation.fork_thread_ts(entry), at=entry.node.depth)
-                hits.append({"entry": entry, "excerpt": excerpt, "href": href})
-        if len(hits) > _MOST_HITS:
-            break
-    return panel(
-        request, "search", workflow=workflow, q=wanted, hits=hits[:_MOST_HITS], more=len(hits) > _MOST_HITS
-    )
+    return panel(request, "search", workflow=workflow, **search_context(request, Conversation(workflow)))
 
 
-def _excerpt(entry: Entry, wanted: str) -> tuple[str, str, str] | None:
-    """The words before the first match, the match, and the words after it."""
-    calls = (f"{call['name']} {call['args']}" for call in entry.message.tool_calls)
-    text = " ".join(
-        " ".join([entry.message.content, *calls, (entry.question or {}).get("question", "")]).split()
-    )
-    match = re.search(re.escape(wanted), text, re.IGNORECASE)
-    if match is None:
-        return None
-    start, end = match.span()
-    return (
-        "…" * (start > 40) + text[max(start - 40, 0) : start],
-        match[0],
-        text[end : end + 80] + "…" * (len(text) > end + 80),
-    )
+@page("GET")
+def open_best(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    """Where a result in the list leads."""
+    query = SearchQuery.of(request)["q"]
+    found = hits.search(Conversation(workflow), query, only_best=True)
+    best = next((each for each in _numbered(workflow, query, found) if each.hit is found.best), None)
+    return redirect(best.href if best else link(workflow))
+
+
+@page("GET")
+def passage(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    """For a result in the list, once it is in view."""
+    return render(request, "search/passage.html", {"hit": best_hit(workflow, SearchQuery.of(request)["q"])})
+
+
+def best_hit(workflow: Workflow, query: str) -> hits.Hit | None:
+    return hits.search(Conversation(workflow), query, only_best=True).best
+
+
+def search_context(request: HttpRequest, conversation: Conversation) -> dict[str, Any]:
+    """For the templates in `search/`: the hits of the address's `q`, and where its `hit` is among them."""
+    asked = SearchQuery.of(request)
+    found = hits.search(conversation, asked["q"])
+    numbered = _numbered(conversation.workflow, asked["q"], found)
+    context = {"q": asked["q"], "hits": numbered, "more_hits": found.has_more}
+    if asked["hit"] and numbered:
+        index = min(asked["hit"], len(numbered)) - 1
+        context["shown_hit"] = numbered[index]
+        context["previous_hit"] = numbered[index - 1]
+        context["next_hit"] = numbered[(index + 1) % len(numbered)]
+    return context
+
+
+def _numbered(workflow: Workflow, query: str, found: hits.Hits) -> list[NumberedHit]:
+    numbered = []
+    for number, hit in enumerate(found.found, 1):
+        depth = hit.entry.node.depth if hit.entry else None
+        numbered.append(
+            NumberedHit(number, hit, link(workflow, head=hit.head, at=depth, q=query, hit=number))
+        )
+    return numbered

@@ -1,0 +1,88 @@
+"""The places in one conversation that a query finds, on every branch."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from chat.search import texts
+from chat.search.matching import Match, Matcher
+from chat.tree.conversation import Conversation
+from chat.tree.entries import Entry
+from chat.tree.versions import versions
+from checkpoints.inspector import findable
+from workflows.limits import check_name
+from workflows.search.finding import LONGEST_QUERY
+
+MOST = 100
+_Places = Iterator[tuple[str, str, Entry | None]]  # a text, with the `head` and the `entry` of its hit
+
+
+@dataclass
+class Hit:
+    match: Match
+    head: str  # the last checkpoint of a branch that shows it
+    entry: Entry | None  # `None` for an error
+
+    @property
+    def kind(self) -> str:
+        return self.entry.type if self.entry else "error"
+
+
+@dataclass
+class Hits:
+    found: list[Hit]  # in the order of the tree, and errors last
+    has_more: bool = False
+
+    @property
+    def best(self) -> Hit | None:
+        """The first that has the words as a phrase, or else the most of them."""
+        return max(self.found, key=lambda hit: (hit.match.is_phrase, len(hit.match.words)), default=None)
+
+
+def search(conversation: Conversation, query: str, *, only_best: bool = False) -> Hits:
+    """The messages and errors that hold all the words. `only_best` lets it stop at that one.
+
+    The list also finds a conversation whose words are spread over several messages, and then those are the
+    hits. Failing both, it looks for the query as typed.
+    """
+    check_name("q", query, LONGEST_QUERY)
+    if not query.strip():
+        return Hits([])
+    matcher, workflow = Matcher(query), conversation.workflow
+    named = matcher.match(f"{workflow.title} {workflow.thread_id}")
+    held = set(named.words if named else ())
+    whole: list[Hit] = []
+    partial: list[Hit] = []
+    as_typed: list[Hit] = []
+    for places in (_shown(conversation), _replaced(conversation)):
+        for text, head, entry in places:
+            if match := matcher.match(text):
+                held |= match.words
+                (whole if match.words == matcher.words else partial).append(Hit(match, head, entry))
+                if len(whole) > MOST or (only_best and match.is_phrase):
+                    break
+            if not whole and len(as_typed) <= MOST and (match := matcher.match_as_typed(text)):
+                as_typed.append(Hit(match, head, entry))
+        if whole:
+            break
+    found = whole or (partial if held == matcher.words else []) or as_typed
+    return Hits(found[:MOST], len(found) > MOST)
+
+
+def _shown(conversation: Conversation) -> _Places:
+    for entry, text in texts.with_texts(conversation, versions(conversation)):
+        yield text, conversation.fork_thread_ts(entry), entry
+    workflow = conversation.workflow
+    for head, error in dict.fromkeys([*texts.run_errors(workflow), *findable.errors(workflow)]):
+        yield error, head, None
+
+
+def _replaced(conversation: Conversation) -> _Places:
+    """Texts that were later rewritten on every branch, as when an agent clears old results of tools."""
+    stored = texts.stored_after(conversation, 0)
+    if not any(entry.rewrite for entry in stored):
+        return
+    shown = {(entry.place, entry.digest) for entry in versions(conversation)}
+    replaced = [entry for entry in stored if (entry.place, entry.digest) not in shown]
+    heads = dict(conversation.reader.headers.filter(lineage=0).values_list("pk", "thread_ts"))
+    for entry, text in texts.with_texts(conversation, replaced):
+        yield text, heads.get((entry.rewrite or entry.node).header_id, ""), entry

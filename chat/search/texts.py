@@ -1,0 +1,85 @@
+"""The text of a conversation that a search looks at."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from chat.messages.parts import filename, is_attachment
+from chat.models import MessageNode, MessageRevision, Run
+from chat.tree.conversation import Conversation
+from chat.tree.entries import Entry
+from chat.tree.strands import place_of
+from workflows.db.batches import batches
+from workflows.models import Workflow
+from workflows.search import sources
+
+_BATCH = 500
+
+
+def with_texts(conversation: Conversation, entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
+    """Reads the entries a batch at a time, so that a caller can stop early."""
+    for batch in batches(entries, _BATCH):
+        for entry in conversation.fill_readable(batch):
+            yield entry, _text_of(entry)
+
+
+def stored_after(conversation: Conversation, checkpoint_id: int) -> list[Entry]:
+    """An entry for each text that came after this checkpoint's row, also if a rewrite has replaced it."""
+    own = {"strand__workflow": conversation.workflow}
+    nodes = MessageNode.objects.filter(**own).order_by("strand_id", "depth")
+    entries = [Entry(node) for node in nodes.filter(header__gt=checkpoint_id)]
+    if revisions := list(MessageRevision.objects.filter(**own, header__gt=checkpoint_id).order_by("pk")):
+        by_place = {place_of(node): node for node in nodes}
+        for revision in revisions:
+            node = by_place[place_of(revision)]
+            entries.append(Entry(node, asked=revision) if revision.asks else Entry(node, rewrite=revision))
+    return entries
+
+
+def run_errors(workflow: Workflow) -> list[tuple[str, str]]:
+    """The error of each failed run, after the checkpoint where it stopped."""
+    failed = Run.objects.filter(workflow=workflow).exclude(error="").order_by("created_at")
+    return list(failed.values_list("head_ts", "error"))
+
+
+def _text_of(entry: Entry) -> str:
+    message, question = entry.message, entry.question or {}
+    options = [[option["label"], option.get("description")] for option in question.get("options", ())]
+    data = [
+        _decoded(message.content),
+        [part.get("reasoning") for part in message.parts],
+        [filename(part) for part in message.parts if is_attachment(part)],
+        [[call["name"], call["args"]] for call in message.tool_calls],
+        message.tool_info,
+        [question.get("question"), options],
+        [[each["id"], each["content"]] for each in message.context],
+    ]
+    return _flat(data)
+
+
+def _decoded(content: str) -> str:
+    r"""Tools answer in JSON, where `Müller` is spelt `M\u00fcller`, and a word can follow `\n`."""
+    if content.startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            return _flat(json.loads(content, parse_int=str, parse_float=str))
+    return content
+
+
+def _flat(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_flat(each)}" for key, each in value.items())
+    if isinstance(value, list):
+        return ", ".join(filter(None, map(_flat, value)))
+    return "" if value is None else json.dumps(value)
+
+
+def _for_the_index(workflow: Workflow, after: int) -> Iterator[str]:
+    conversation = Conversation(workflow)
+    yield from (text for _, text in with_texts(conversation, stored_after(conversation, after)))
+    yield from (error for _, error in run_errors(workflow))
+
+
+sources.texts.append(_for_the_index)
