@@ -4,6 +4,7 @@ from django.urls import include, path
 
 from chat.api.attachments import AttachmentViews
 from chat.api.graphql import GraphQLViews
+from chat.api.search import SearchViews
 from chat.api.turns import EventViews, TurnViews
 from chat.pages import (
     account,
@@ -15,12 +16,14 @@ from chat.pages import (
     importing,
     listing,
     search,
+    shares,
 )
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
     path("branches/", TurnViews.as_view({"get": "branches"})),
     path("tree/", TurnViews.as_view({"get": "tree"})),
+    path("search/", SearchViews.as_view({"get": "search"})),
     path("export/", TurnViews.as_view({"get": "export"}), name="export"),
     path("attachments/<key>/<name>/", AttachmentViews.as_view({"get": "attachment"}), name="attachment"),
     path("events/", EventViews.as_view({"get": "events"}), name="events"),
@@ -39,6 +42,9 @@ _workflow_pages = [
     path("delete/", deleting.delete, name="delete"),
     path("tree/", exploring.tree, name="tree"),
     path("search/", search.search, name="search"),
+    path("search/best/", search.open_best, name="found"),
+    path("search/passage/", search.passage, name="passage"),
+    path("shares/", shares.of_workflow, name="shares"),
     path("compare/", comparing.compare, name="compare"),
     path("download/", exploring.download, name="download"),
     path("export/", exploring.export, name="download_tree"),
@@ -50,6 +56,7 @@ urlpatterns = [
     path("imports/", importing.upload, name="imports"),
     path("imports/<int:upload_id>/", importing.show, name="import"),
     path("accounts/", account.show, name="account"),
+    path("accounts/shares/<int:share_id>/end/", shares.end, name="end_share"),
     path("accounts/tokens/", account.tokens, name="tokens"),
     path("accounts/tokens/revoke/", account.revoke, name="revoke"),
     path("api/graphql", GraphQLViews.as_view({"post": "execute"})),

@@ -10,6 +10,7 @@ from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.pages.base import link, page, render
 from chat.pages.choosing import choose
 from chat.pages.queries import ConversationQuery
+from chat.pages.search import search_context
 from chat.pages.window import window
 from chat.runs import lifecycle
 from chat.tree.conversation import Conversation
@@ -48,6 +49,7 @@ def branch_page(
         return render(request, "conversation/cards.html", {**context, "part": True})
     if tip:
         context |= _state(conversation, tip, run)
+    context |= search_context(request, conversation)
     return render(request, "conversation/page.html", context, status)
 
 

@@ -3,6 +3,7 @@ import { state } from "./page.js";
 
 const BRANCH = ["head", "run", "follow"];
 const PLACE = ["at", "before", "after"];
+const SEARCH = ["q", "hit"]; // a redraw leaves the hits as they are, and need not pay for them
 let shownQuery;
 
 // `address`, with the current address's parameters other than those in `dropped`.
@@ -15,7 +16,7 @@ function carryOver(address, dropped) {
 }
 
 // Where to ask for the newest messages of this branch.
-export const refreshAddress = () => carryOver(state().refresh, [...BRANCH, ...PLACE]);
+export const refreshAddress = () => carryOver(state().refresh, [...BRANCH, ...PLACE, ...SEARCH]);
 
 // Only a move to another branch is a step for Back.
 export function nameTheBranch({ switched = false, keepPlace = false }) {
