@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from checkpoints.models import CheckpointHeader
-from tests.support.api import command, texts
+from tests.support.api import texts
 from workflows.models import Workflow
 
 CALL = {"id": "c", "type": "function", "function": {"name": "look", "arguments": '{"q": 1}'}}
@@ -20,15 +20,6 @@ LINEAR = {
         {"role": "tool", "content": "found", "tool_call_id": "c"},
     ],
 }
-
-
-@pytest.fixture
-def load(user, tmp_path):
-    def run(text):
-        (tmp_path / "file.jsonl").write_bytes((text if isinstance(text, str) else json.dumps(text)).encode())
-        return command("import_transcripts", tmp_path / "file.jsonl", "--user", "ada")
-
-    return run
 
 
 def random_tree(seed):

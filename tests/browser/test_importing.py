@@ -1,0 +1,24 @@
+from playwright.sync_api import expect
+
+from tests.support import exports
+
+
+def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
+    files = {
+        "conversations.json": [exports.chatgpt_with_image()],
+        "file-Ab1.png": exports.PNG,
+        "chat.html": b".",
+    }
+    page.get_by_role("link", name="Import", exact=True).click()
+    upload = {"name": "export.zip", "mimeType": "application/zip", "buffer": exports.zipped(files)}
+    page.get_by_label("File to import").set_input_files(upload)
+    page.get_by_role("button", name="Import").click()
+    page.get_by_text("A file in the ZIP is not JSON").click()
+    expect(page.get_by_text("export.zip, chat.html")).to_be_visible()
+
+    page.get_by_role("link", name="Show the conversations").click()
+    page.get_by_role("link", name="Trips").click()
+    expect(page.locator("#m2")).to_contain_text("Try Tromsø.")
+    expect(page.locator("#m3 img")).to_have_js_property("naturalWidth", 1)
+    page.locator("#m2").get_by_label("Next").click()
+    expect(page.locator("#m2")).to_contain_text("Try Porto.")

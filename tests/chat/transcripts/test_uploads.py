@@ -1,0 +1,103 @@
+"""The Import page."""
+
+import html
+import json
+import re
+import threading
+from datetime import timedelta
+
+import httpx
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.utils import timezone
+
+from chat.models import Upload
+from chat.transcripts import batch, uploads
+from tests.support import exports
+from workflows.models import Workflow
+
+THREE = [{**exports.chatgpt(), "conversation_id": name} for name in "abc"]
+
+
+def finish():
+    for thread in threading.enumerate():
+        if thread.name == uploads.THREAD_NAME:
+            thread.join(30)
+
+
+@pytest.fixture
+def send(user, client):
+    client.force_login(user)
+    yield lambda data: client.post(
+        "/imports/", {"file": SimpleUploadedFile("a.json", json.dumps(data).encode())}
+    )
+    finish()
+
+
+@pytest.fixture
+def paused(monkeypatch):
+    """Holds an import before its second conversation."""
+    reached, go_on, store = threading.Event(), threading.Event(), batch.import_transcript
+
+    def held(owner_id, transcript):
+        if transcript.thread_id == "b":
+            reached.set()
+            go_on.wait(30)
+        return store(owner_id, transcript)
+
+    monkeypatch.setattr(batch, "import_transcript", held)
+    monkeypatch.setattr(uploads, "_REPORT_SECONDS", 0)
+    yield reached, go_on
+    go_on.set()
+
+
+def test_the_report_has_failures_and_notes_as_text_for_its_owner_alone(send, client, django_user_model):
+    address = send([{**exports.chatgpt(), "<b>": 1}, {"messages": [{"role": "<i>\0"}]}]).url
+    finish()
+    report = client.get(address).text
+    assert "Finished with failures" in report
+    assert "conversation 2: Message 1 has the role &#x27;&lt;i&gt;" in report
+    assert "field `&lt;b&gt;` was left out" in report
+    client.force_login(django_user_model.objects.create_user("bob"))
+    assert [client.get(address).status_code, client.post(address).status_code] == [404, 404]
+    assert "a.json" not in client.get("/imports/").text
+
+
+def test_progress_and_stopping_go_through_the_database(send, paused, client):
+    reached, go_on = paused
+    address = send(THREE).url
+    assert reached.wait(30)
+    assert 'value="33"' in client.get(address).text
+    assert "Another import is under way" in send(THREE).text
+    client.post(address)
+    go_on.set()
+    finish()
+    assert "Upload the file again to add the rest" in client.get(address).text
+    assert Workflow.objects.count() == 2
+
+    send(THREE)
+    finish()
+    assert (Upload.objects.first().summary["imported"], Workflow.objects.count()) == (1, 3)
+
+
+def test_an_import_whose_process_ended_is_shown_as_stopped(send, user, client):
+    lost = Upload.objects.create(owner=user, name="a.json", reported_at=timezone.now() - timedelta(hours=1))
+    assert "stopped before the end" in client.get(f"/imports/{lost.pk}/").text
+    assert send(THREE).status_code == 302
+
+
+def test_only_the_forms_own_address_takes_a_large_body(send, client, url, settings):
+    settings.THREADFOLD_MAX_BODY_BYTES, settings.THREADFOLD_MAX_UPLOAD_BYTES = 500, 10_000
+    action = html.unescape(re.search(r'action="(/imports/[^"]+)"', client.get("/imports/").text)[1])
+    cookies = {name: cookie.value for name, cookie in client.cookies.items()}
+
+    def status(path, data):
+        with httpx.Client(cookies=cookies, headers={"X-CSRFToken": cookies["csrftoken"]}) as browser:
+            return browser.post(url + path, files={"file": ("a.json", json.dumps(data))}).status_code
+
+    for path in ("/imports/", f"{action}x", action.replace("/imports/", "/accounts/")):
+        assert status(path, THREE) == 413
+    assert status(action, THREE * 10) == 413
+    assert status(action, THREE) == 302
+    finish()
+    assert Workflow.objects.count() == 3
