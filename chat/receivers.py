@@ -16,6 +16,8 @@ from workflows.models import Workflow
 def _on_checkpoint(*, workflow: Workflow, step: Step, **_: Any) -> None:
     if step.header.checkpoint_ns:
         return
+    if step.header.parent_id is None:  # turns, and imports of transcripts, have settled this beforehand
+        Workflow.objects.filter(pk=workflow.pk, external=None).update(external=True)
     branch = index(workflow, step, workflow.write_count)
     announce(workflow)
     # A run sets the status when it ends. An interrupt can arrive before the checkpoints that precede it.

@@ -12,7 +12,7 @@ from chat.api.reading import ReadingViews
 from chat.live import sse
 from chat.live.viewers import Viewer
 from chat.models import Run
-from chat.runs import lifecycle, turns
+from chat.runs import edits, lifecycle, turns
 from chat.runs.request import Turn
 from workflows.api.base import AsciiJSONRenderer, WorkflowRoutes, validated
 from workflows.db import connections
@@ -25,11 +25,22 @@ class TurnViews(ReadingViews):
         request=turn_shapes.TurnSerializer, parameters=[turn_shapes.WaitParameters], responses=_STARTED
     )
     def send(self, request: Request, id: int) -> Response:
-        """Start a turn: send, edit or retry a message, regenerate a reply, or answer a question."""
+        """Start a turn: send, edit or retry a message, regenerate a reply, answer, or go on."""
         wait = self.parameters(turn_shapes.WaitParameters)["wait"]
         return _started(
             turns.start(self.workflow, Turn(**validated(turn_shapes.TurnSerializer, request.data))), wait
         )
+
+    @extend_schema(
+        request=turn_shapes.StateEditSerializer, responses={201: turn_shapes.EditedStateSerializer}
+    )
+    def edit_state(self, request: Request, id: int) -> Response:
+        """Edit a hosted agent's state, as a new branch. A turn with `continue` runs on from it."""
+        edit = validated(turn_shapes.StateEditSerializer, request.data)
+        head = edits.edit_state(
+            self.workflow, edit["values"], edit.get("resume_checkpoint_ts"), edit.get("as_node")
+        )
+        return Response({"head": head}, 201)
 
     @extend_schema(responses=turn_shapes.RunSerializer)
     def run(self, request: Request, id: int, run_id: uuid.UUID) -> Response:

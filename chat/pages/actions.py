@@ -1,60 +1,82 @@
 """What the forms on a conversation's page do."""
 
 import uuid
-from typing import Any
 
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from rest_framework.exceptions import ValidationError
 
-from chat.api.turn_shapes import TurnSerializer
+from chat.messages.approvals import approval_in
 from chat.models import Run
-from chat.pages.base import link, page, render
+from chat.pages.base import link, page
 from chat.pages.conversation import branch_page
-from chat.pages.questions import posted_answer
+from chat.pages.interrupt_forms import InterruptForm, posted_value
+from chat.pages.turn_forms import CopyForm, MessageForm, PostedForm, SettingsForm
 from chat.runs import lifecycle, turns
 from chat.runs.clarify import QuestionClosed
-from chat.runs.request import Turn
-from workflows.api.base import sentences, validated
-from workflows.errors import Invalid, ThreadfoldError
-from workflows.limits import check_name, storable
+from chat.runs.copies import hosted_copy
+from chat.runs.edits import check_hosted
+from chat.runs.interrupts import InterruptClosed, NotADecision
+from chat.runs.request import Turn, check_json
+from chat.tree.conversation import Conversation
+from chat.tree.waiting import Waiting
+from workflows.errors import ThreadfoldError
 from workflows.models import Workflow
 
 
 @page("POST")
 def send(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    head = _head(request)
+    head = PostedForm(request.POST).checked()["head"]
     try:
-        run = turns.start(workflow, _turn(request.POST, head))
+        check_hosted(workflow)
+        run = turns.start(workflow, MessageForm(request.POST, request.FILES).turn())
     except QuestionClosed as error:
-        messages.info(request, str(error))
-        return redirect(link(workflow, head=head, follow=1))
+        return _moved_on(request, workflow, head, error)
     except ThreadfoldError as error:  # the page again, with the words that were typed
+        waits = "The agent is waiting for an approval. Choose on its card, then send your message."
+        problem = waits if isinstance(error, NotADecision) else error
         return branch_page(
-            request, workflow, head, error.status, problem=error, draft=request.POST.get("content")
+            request, workflow, head, error.status, problem=problem, draft=request.POST.get("content")
         )
     return redirect(link(workflow, run=run.pk))
 
 
-def _head(request: HttpRequest) -> str | None:
-    check_name("head", head := request.POST.get("head", ""))
-    return head or None
-
-
-def _turn(form: Any, head: str | None) -> Turn:
-    body: dict[str, Any] = {"resume_checkpoint_ts": head, "replace_message_id": form.get("replace")}
-    if "question" in form:
-        body["clarification_answer"] = posted_answer(form)
-    elif "content" in form:
-        body["content"] = form["content"].replace("\r\n", "\n")  # a browser sends every line end as CRLF
+@page("POST")
+def answer(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    posted = InterruptForm(request.POST).checked()
     try:
-        return Turn(**validated(TurnSerializer, body), first_answer="replace" not in form)
-    except ValidationError as error:
-        detail: Any = error.detail
-        raise Invalid(
-            " ".join(text for problems in detail.values() for text in sentences(problems))
-        ) from None
+        check_hosted(workflow)
+        turn = Turn(
+            resume=_posted_answer(request, workflow, posted["head"], posted["interrupt"]),
+            interrupt_id=posted["interrupt"],
+            resume_checkpoint_ts=posted["head"],
+            first_answer=not posted["change"],
+            key=posted["key"],
+        )
+        return redirect(link(workflow, run=turns.start(workflow, turn).pk))
+    except InterruptClosed as error:
+        return _moved_on(request, workflow, posted["head"], error)
+    except ThreadfoldError as error:
+        return branch_page(request, workflow, posted["head"], error.status, problem=error)
+
+
+def _posted_answer(request: HttpRequest, workflow: Workflow, head: str | None, interrupt_id: str) -> object:
+    """The form's fields depend on what the interrupt asks."""
+    conversation = Conversation(workflow)
+    tip = conversation.tip(head)
+    question = tip and Waiting(conversation.reader, tip.header).find(interrupt_id)
+    if not question:
+        raise InterruptClosed
+    check_json(
+        "The answer", value := posted_value(approval_in(question.value, question.schema), request.POST)
+    )
+    return value
+
+
+def _moved_on(request: HttpRequest, workflow: Workflow, head: str | None, error: Exception) -> HttpResponse:
+    """The page that sent this was out of date, so show what has happened since."""
+    messages.info(request, str(error))
+    return redirect(link(workflow, head=head, follow=1))
 
 
 @page("POST")
@@ -65,26 +87,27 @@ def stop(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpRes
 
 @page("POST")
 def retry(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpResponse:
-    ended = lifecycle.get(workflow, run_id)
+    ended, key = lifecycle.get(workflow, run_id), PostedForm(request.POST).checked()["key"]
     try:
-        return redirect(link(workflow, run=turns.retry(workflow, ended).pk))
+        check_hosted(workflow)
+        return redirect(link(workflow, run=turns.retry(workflow, ended, key).pk))
     except ThreadfoldError as error:
         return branch_page(request, workflow, ended.head_ts, error.status, problem=error)
 
 
+@page("POST", open_to_readers=True)
+def continue_copy(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    posted = CopyForm(request.POST).checked()
+    try:
+        copy, head = hosted_copy(workflow, request.user.pk, posted["agent"], posted["head"], posted["key"])
+    except ThreadfoldError as error:
+        return branch_page(request, workflow, posted["head"], error.status, problem=error)
+    messages.info(request, f"This is your copy, with the agent {copy.agent}. The original is unchanged.")
+    return redirect(link(copy, head=head))
+
+
 @page("POST")
 def change_settings(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    check_name("The title", title := storable(request.POST.get("title", "")).strip())
-    workflow.set_fields(title=title, notify="notify" in request.POST)
-    return redirect(link(workflow, head=_head(request)))
-
-
-@page("GET", "POST")
-def delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    if request.method != "POST":
-        return render(
-            request, "delete/page.html", {"workflow": workflow, "branches": workflow.strands.count()}
-        )
-    workflow.delete()
-    messages.info(request, "The conversation was deleted.")
-    return redirect("workflows")
+    posted = SettingsForm(request.POST).checked()
+    workflow.set_fields(title=posted["title"], notify=posted["notify"])
+    return redirect(link(workflow, head=posted["head"]))

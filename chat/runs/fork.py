@@ -12,6 +12,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base.id import uuid6
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.pregel import Pregel
 
 from chat.agents.history import missing_results
@@ -21,6 +22,7 @@ from chat.runs.saver import NotResumable, is_control
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import place_of
+from chat.tree.waiting import Waiting
 from checkpoints.encoding.json import json_item
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.writer import write
@@ -42,7 +44,7 @@ class Opening:
     def after(self, base: CheckpointHeader | None, message: BaseMessage | None) -> str:
         """Open a turn that follows all of `base`, and give the new checkpoint's id."""
         if base is None:
-            return self._open(self._write(None, {}), {}, [], message)
+            return self._open(self.root(), {}, [], message)
         state = self._state(base)
         return self._open(base, state, self._messages(base, state), message)
 
@@ -56,6 +58,41 @@ class Opening:
         kept = messages[: node.position if in_state else _position(entry, messages)]
         base = reader.find(entry.parent_ts) if entry.parent_ts else None
         return self._open(base, self._state(base) if base else state, kept, message)
+
+    def root(self) -> CheckpointHeader:
+        """The empty checkpoint that a first message follows, so that it can be replaced like any other."""
+        return self._write(None, {})
+
+    def at_breakpoint(self, base: CheckpointHeader, message: BaseMessage) -> str | None:
+        """Add a message and keep what was to run next. `None` if that could carry out a tool call."""
+        reader, state = self._conversation.reader, self._state(base)
+        kept = self._messages(base, state)
+        in_subgraph = reader.headers.exclude(lineage=0).filter(thread_ts__gt=base.thread_ts).exists()
+        if in_subgraph or reader.value(base, TASKS) or missing_results([each for _, each in kept]):
+            return None
+        control = {c: value for c, value in reader.values(base).items() if is_control(c)}
+        state = self._with_messages({**state, **control}, [*kept, self._dumped(message)])
+        schedule = {name: item for name, item in base.contents.fields.items() if name != "ts"}
+        return self._write(base, state, schedule).thread_ts
+
+    def without_step(self, base: CheckpointHeader) -> str:
+        """Give up the step that starts from `base`. Its tool calls get results that say so."""
+        state = self._state(base)
+        kept = self._messages(base, state)
+        kept += map(self._dumped, missing_results([each for _, each in kept]))
+        return self._write(base, self._with_messages(state, kept)).thread_ts
+
+    def knows_tasks(self, waiting: Waiting) -> bool:
+        """Whether the graph has the tasks that start from a checkpoint. Another graph may have written it."""
+        self.check(waiting.header)
+        own = {task.name for task in self._graph.get_state(self._config(waiting.header)).tasks}
+        return all(
+            each.task.node in own for each in waiting.tasks if each.task.interrupts or not each.task.finished
+        )
+
+    def check_state(self, header: CheckpointHeader) -> None:
+        """`NotResumable` unless a turn could follow this checkpoint."""
+        self._messages(header, self._state(header))
 
     def check(self, header: CheckpointHeader) -> None:
         """LangGraph's next id must sort after this one, and after the workflow's newest."""
@@ -94,14 +131,14 @@ class Opening:
             if channel not in self._delta:
                 state[channel] = content_of(state[channel])
         if in_writes := header.delta_channels():
-            config: Any = {
-                "configurable": {"thread_id": self._workflow.thread_id, "checkpoint_id": header.thread_ts}
-            }
-            values = self._graph.get_state(config).values
+            values = self._graph.get_state(self._config(header)).values
             state.update(
                 {c: as_snapshot(split(values[c], self._serializer.dump)) for c in in_writes if c in values}
             )
         return state
+
+    def _config(self, header: CheckpointHeader) -> Any:
+        return {"configurable": {"thread_id": self._workflow.thread_id, "checkpoint_id": header.thread_ts}}
 
     def _messages(self, header: CheckpointHeader, state: State) -> list[tuple[Item, BaseMessage]]:
         items = content_of(state.get(_MESSAGES, []))
@@ -140,28 +177,31 @@ class Opening:
         kept: list[tuple[Item, BaseMessage]],
         message: BaseMessage | None,
     ) -> str:
-        def with_messages() -> State:
-            items = [item for item, _ in kept]
-            return {**state, _MESSAGES: as_snapshot(items) if _MESSAGES in self._delta else items}
-
         if message is None and not kept:
             raise NotResumable("There is no earlier message for the agent to answer.")
         # In a checkpoint of their own, so that the user's message is the first that its checkpoint adds.
         if results := missing_results([each for _, each in kept]):
             kept += map(self._dumped, results)
-            base = self._write(base, with_messages())
+            base = self._write(base, self._with_messages(state, kept))
         if message:
             kept.append(self._dumped(message))
-        return self._write(base, with_messages()).thread_ts
+        return self._write(base, self._with_messages(state, kept)).thread_ts
+
+    def _with_messages(self, state: State, messages: list[tuple[Item, BaseMessage]]) -> State:
+        items = [item for item, _ in messages]
+        return {**state, _MESSAGES: as_snapshot(items) if _MESSAGES in self._delta else items}
 
     def _dumped(self, message: BaseMessage) -> tuple[Item, BaseMessage]:
         return self._serializer.dump(message), message
 
-    def _write(self, parent: CheckpointHeader | None, state: State) -> CheckpointHeader:
+    def _write(
+        self, parent: CheckpointHeader | None, state: State, fields: dict[str, Item] | None = None
+    ) -> CheckpointHeader:
         step = parent.metadata_value("step") if parent else None
         record = whole_record(
             self._workflow.thread_id, str(uuid6()), parent.thread_ts if parent else None, state
         )
+        record.fields.update(fields or {})
         record.metadata.update(
             step=json_item(step + 1 if type(step) is int else -1), run_id=json_item(str(self._run_id))
         )

@@ -2,17 +2,21 @@
 
 import copy
 import threading
+import uuid
 from collections.abc import Sequence
 from typing import Any
 
 from django.db.models import F
+from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.event_hooks import register_serde_event_listener
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import RESUME
 from langgraph.pregel import Pregel
 
 from chat.models import Run
 from chat.runs import lease, progress
 from checkpoints.encoding.json import json_item
+from checkpoints.inspector.tasks import ANSWER
 from checkpoints.store.local import LocalStore
 from checkpoints.store.pending import write_pending
 from checkpoints.store.writer import write
@@ -71,8 +75,12 @@ class _RunStore(LocalStore):
         self._foreign: State = {}
 
     def get(self, address: Address) -> Record | None:
+        # LangGraph runs a step's finished tasks again if the thread has a newer checkpoint, on any branch.
+        if not address.checkpoint_ns and not address.thread_ts:
+            address = Address(address.thread_id, "", self._run.head_ts)
         record = super().get(address)
         if record and not record.checkpoint_ns:
+            record.writes = [each for each in record.writes if not _is_loose_answer(each)]
             foreign = {c: record.values.pop(c) for c in record.values.keys() - self._channels}
             if record.thread_ts == self._run.head_ts:
                 self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_control(c)}
@@ -102,9 +110,25 @@ class _RunStore(LocalStore):
             raise lease.RunEnded
 
 
-def bind(graph: Pregel, run: Run) -> Pregel:
-    """The graph, saving to the run's workflow."""
+class _ForkingStore(_RunStore):
+    """Says that the thread has moved on. LangGraph then adds nothing to the checkpoint that it forks from."""
+
+    def get(self, address: Address) -> Record | None:
+        record = super().get(address)
+        if record and not address.thread_ts:
+            record.thread_ts = str(uuid6())
+        return record
+
+
+def _is_loose_answer(write: Write) -> bool:
+    """Our own record of an answer, or an answer sent with no id, which the next interrupt would take."""
+    return write.channel == ANSWER or (write.channel == RESUME and write.task_id == str(uuid.UUID(int=0)))
+
+
+def bind(graph: Pregel, run: Run, *, forking: bool = False) -> Pregel:
+    """The graph, saving to the run's workflow. `forking` is for `update_state`."""
     bound = copy.copy(graph)
-    saver = Saver(_RunStore(run, set(graph.channels)), None, _StrictSerializer(allowed_msgpack_modules=None))
+    store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels))
+    saver = Saver(store, None, _StrictSerializer(allowed_msgpack_modules=None))
     bound.checkpointer = bound._apply_checkpointer_allowlist(saver)  # noqa: SLF001 (LangGraph has no public way)
     return bound

@@ -1,99 +1,134 @@
-"""Starting a turn: where it continues, what it says, and whether it may."""
+"""Starting a turn: where it continues, and whether it is a message, an answer or a word to go on."""
 
 import json
-from datetime import timedelta
-from functools import partial
+import uuid
+from contextlib import suppress
 from typing import Any
 
-from django.db import transaction
-from django.utils import timezone
 from langchain_core.messages import HumanMessage
-from langgraph.pregel import Pregel
 
 from chat.agents.registry import graph_for
-from chat.live.status import Status, set_status
 from chat.messages.langchain import user_message
-from chat.models import ACTIVE_STATUSES, Run, Tip
-from chat.runs import dispatch
+from chat.messages.parts import read_parts
+from chat.models import Run, Tip
+from chat.runs import inputs, interrupts
+from chat.runs.admission import admit, queue, started_with
 from chat.runs.clarify import answer_message
 from chat.runs.fork import Opening
 from chat.runs.request import Turn
+from chat.runs.rewind import bare_copy
 from chat.runs.saver import NotResumable, bind
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
-from workflows.conf import options
+from chat.tree.waiting import Waiting
 from workflows.db import connections
-from workflows.errors import Conflict, Invalid, NotFound, ThreadfoldError
+from workflows.errors import Conflict, Invalid, NotFound
 from workflows.models import Workflow
 
 
-class RunInProgress(Conflict):
-    code = "run_in_progress"
-
-
-class TooManyTurns(ThreadfoldError):
-    code = "throttled"
-    status = 429
+class NotPaused(Conflict):
+    code = "not_paused"
 
 
 def start(workflow: Workflow, turn: Turn) -> Run:
     graph = graph_for(workflow.agent)
+    inputs.check_context(graph, turn.context)
     with connections.writing():
         conversation = Conversation(Workflow.objects.locked(workflow.pk))
-        try:
-            tip = conversation.tip(turn.resume_checkpoint_ts)
-        except NotFound as error:
-            raise Invalid(str(error), field="resume_checkpoint_ts") from None
+        if earlier := started_with(workflow, turn.key):
+            return earlier
+        tip = tip_to_continue(conversation, turn.resume_checkpoint_ts)
         replaced = _replaced(conversation, tip, turn)
         answer = answer_message(conversation, tip, turn, replaced) if turn.clarification_answer else None
-        run = _admit(conversation.workflow)
-        graph = bind(graph, run)
-        opening = Opening(conversation, graph, run.pk)
-        graph_input = None if replaced or answer else _resumption(conversation, graph, tip, turn)
-        if tip and graph_input:
-            opening.check(tip.header)
-            return _queue(run, tip.header.thread_ts, graph_input)
+        waiting = Waiting(conversation.reader, tip.header) if tip and not (replaced or answer) else None
+        run = admit(conversation.workflow, turn.key)
+        opening = Opening(conversation, bind(graph, run), run.pk)
+        if resumption := _resumption(opening, waiting, turn, run):
+            start_ts, answers = resumption
+            assert tip
+            context = context_at(workflow, tip) if turn.context is None else turn.context
+            return queue(run, start_ts, inputs.resuming(answers), context)
         message = answer or _message(turn, replaced)
         start_ts = (
             opening.before(replaced, message)
             if replaced
             else opening.after(tip.header if tip else None, message)
         )
-        return _queue(run, start_ts, {"kind": "start"})
+        return queue(run, start_ts, inputs.START, turn.context)
 
 
-def retry(workflow: Workflow, ended: Run) -> Run:
+def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
     """Go on from where a failed or cancelled run stopped, without repeating the user's message."""
     graph_for(workflow.agent)
     with connections.writing():
-        run = _admit(Workflow.objects.locked(workflow.pk))
+        workflow = Workflow.objects.locked(workflow.pk)
+        if earlier := started_with(workflow, key):
+            return earlier
+        reader = Conversation(workflow).reader
+        run = admit(workflow, key)
         if ended.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
             raise Conflict("Only a failed or cancelled run can be retried.")
-        Conversation(run.workflow).reader.get(ended.head_ts)
-        got_nowhere = ended.head_ts == ended.start_ts
-        return _queue(
-            run, ended.head_ts, json.loads(ended.graph_input) if got_nowhere else {"kind": "continue"}
+        head = reader.get(ended.head_ts)
+        graph_input = (
+            json.loads(ended.graph_input) if ended.head_ts == ended.start_ts else inputs.resuming({})
         )
+        if answers := graph_input.get("resume"):
+            graph_input = inputs.resuming(interrupts.repeat(Waiting(reader, head), answers, run))
+        return queue(run, ended.head_ts, graph_input, inputs.graph_context(ended))
 
 
-def _admit(workflow: Workflow) -> Run:
-    if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
-        raise RunInProgress("The agent is still answering. Wait for it, or cancel its run.")
-    recent = Run.objects.filter(
-        workflow__owner=workflow.owner_id, created_at__gt=timezone.now() - timedelta(minutes=1)
-    )
-    if recent.count() >= options.TURNS_PER_MINUTE:
-        raise TooManyTurns(f"You have reached the limit of {options.TURNS_PER_MINUTE} turns a minute.")
-    set_status(workflow, Status.RUNNING)
-    return Run(workflow=workflow)
+def tip_to_continue(conversation: Conversation, thread_ts: str | None) -> Tip | None:
+    try:
+        return conversation.tip(thread_ts)
+    except NotFound as error:
+        raise Invalid(str(error), field="resume_checkpoint_ts") from None
 
 
-def _queue(run: Run, start_ts: str, graph_input: dict[str, Any]) -> Run:
-    run.start_ts = run.head_ts = start_ts
-    run.graph_input = json.dumps(graph_input)
-    run.save(force_insert=True)
-    transaction.on_commit(partial(dispatch.dispatch, run.pk))
-    return run
+def context_at(workflow: Workflow, tip: Tip) -> dict[str, Any] | None:
+    """The context of the run that came to this checkpoint, for a turn that goes on with its work."""
+    run = workflow.runs.filter(head_ts=tip.header.thread_ts).order_by("created_at").last()
+    if run is None:
+        with suppress(ValueError):  # an outside agent's run has an id of any kind, or none
+            run = workflow.runs.filter(pk=uuid.UUID(str(tip.header.metadata_value("run_id")))).first()
+    return inputs.graph_context(run) if run else None
+
+
+def _resumption(
+    opening: Opening, waiting: Waiting | None, turn: Turn, run: Run
+) -> tuple[str, dict[str, Any]] | None:
+    """If the turn goes on with a step that has stopped: its checkpoint, and the answers by interrupt id."""
+    if turn.go_on:
+        return _step_to_continue(opening, waiting, turn), {}
+    answers = interrupts.answers_in(turn, waiting)
+    if waiting is None:
+        return None
+    if answers:
+        if not opening.knows_tasks(waiting):
+            raise NotResumable(
+                "Another graph is waiting at an interrupt here, and only that graph can go on."
+            )
+        return interrupts.prepare(waiting, answers, run)
+    paused_runs = run.workflow.runs.filter(head_ts=waiting.header.thread_ts, paused=True)
+    if turn.content and waiting.paused_before and paused_runs.exists():
+        start_ts = opening.at_breakpoint(
+            waiting.header, user_message(turn.content, turn.additional_context or [])
+        )
+        return (start_ts, {}) if start_ts else None
+    return None
+
+
+def _step_to_continue(opening: Opening, waiting: Waiting | None, turn: Turn) -> str:
+    if waiting and waiting.questions:
+        raise NotPaused("The agent is waiting for an answer here. Send one with resume.")
+    if not (waiting and waiting.next_nodes):
+        raise NotPaused("The agent is not paused here. Send a message, or retry the run if it failed.")
+    if not opening.knows_tasks(waiting):
+        raise NotResumable("Another graph is paused here, and only that graph can go on.")
+    if not waiting.has_moved_on:
+        return waiting.header.thread_ts
+    if turn.first_answer:
+        raise NotPaused("The agent has gone on from here already.")
+    return bare_copy(waiting.reader, waiting.header).thread_ts
 
 
 def _replaced(conversation: Conversation, tip: Tip | None, turn: Turn) -> Entry | None:
@@ -115,34 +150,20 @@ def _message(turn: Turn, replaced: Entry | None) -> HumanMessage | None:
         return None
     old = replaced.message if replaced else None
     context = turn.additional_context if turn.additional_context is not None else old.context if old else []
+    blocks = old.stored.get("content") if old else None
+    if isinstance(turn.content, str) and isinstance(blocks, list):
+        return user_message(_with_text(blocks, turn.content), context)
     if turn.content is not None:
         return user_message(turn.content, context)
     if old is None:
         raise Invalid("Nothing is waiting to be resumed. Send content.", field="resume")
-    parts = old.stored.get("content")
-    return user_message(parts if isinstance(parts, list) else old.content, context, old.answer)
+    return user_message(blocks if isinstance(blocks, list) else old.content, context, old.answer)
 
 
-def _resumption(
-    conversation: Conversation, graph: Pregel, tip: Tip | None, turn: Turn
-) -> dict[str, Any] | None:
-    """The graph's input, if it is waiting at an interrupt or a breakpoint."""
-    if tip is None:
-        return None
-    workflow, head_ts = conversation.workflow, tip.header.thread_ts
-    if conversation.interrupts(tip.header):
-        waiting = graph.get_state(
-            {"configurable": {"thread_id": workflow.thread_id, "checkpoint_id": head_ts}}
-        ).interrupts
-        if not waiting:
-            raise NotResumable(
-                "Another graph is waiting at an interrupt here, and only that graph can go on."
-            )
-        return {"kind": "resume", "resume": {waiting[0].id: turn.content or turn.resume}}
-    if (
-        turn.content
-        and head_ts == workflow.newest_ts
-        and workflow.runs.filter(head_ts=head_ts, paused=True).exists()
-    ):
-        return {"kind": "breakpoint", "content": turn.content, "context": turn.additional_context or []}
-    return None
+def _with_text(blocks: list[Any], text: str) -> str | list[Any]:
+    """A message's blocks with another text, where its first text was. Its images and files stay."""
+    blocks = [block for block in blocks if block is not None]
+    is_text = [part["type"] == "text" for part in read_parts(blocks, {})]
+    others = [block for block, replaced in zip(blocks, is_text, strict=True) if not replaced]
+    place = is_text.index(True) if any(is_text) else 0
+    return [*others[:place], {"type": "text", "text": text}, *others[place:]] if others else text

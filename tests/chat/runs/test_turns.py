@@ -181,7 +181,8 @@ def test_one_run_at_a_time_until_it_is_cancelled(api, own_agents, url):
     assert (thread.status, thread.texts()) == ("idle", ["hi"])
 
 
-def test_a_run_whose_process_died_fails_and_can_be_retried(thread, monkeypatch):
+def test_a_run_that_may_not_restart_fails_and_can_be_retried(thread, monkeypatch, settings):
+    settings.THREADFOLD_RUN_RESTARTS = 0
     with monkeypatch.context() as patch:
         patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
         run_id = thread.post("messages/", {"content": "Say 1"}, 202)["run_id"]

@@ -1,0 +1,117 @@
+"""Interrupts as the page shows them: open ones below the messages, and answered ones among them."""
+
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from chat.messages.approvals import APPROVE, EDIT, REJECT, RESPOND, Approval, Decision, approval_in
+from chat.messages.message import preview
+from chat.models import Tip
+from chat.pages.cards import Card
+from chat.pages.interrupt_forms import ActionForm, as_text
+from chat.pages.turn_forms import CopyForm
+from chat.tree.answers import Answer, Question
+from chat.tree.conversation import Conversation
+from chat.tree.waiting import Waiting, branch_answers
+
+_OUTCOMES = {APPROVE: "Approved", EDIT: "Edited", REJECT: "Rejected", RESPOND: "Responded to"}
+
+
+@dataclass
+class InterruptCard:
+    question: Question
+    thread_ts: str  # the checkpoint that asks it
+    answer: Answer | None  # on an open interrupt: the one whose run failed or was stopped
+
+    @property
+    def html_id(self) -> str:
+        return f"interrupt-{self.question.id}"
+
+    @cached_property
+    def approval(self) -> Approval | None:
+        return approval_in(self.question.value, self.question.schema)
+
+    @cached_property
+    def forms(self) -> list[ActionForm]:
+        actions = self.approval.actions if self.approval else []
+        return [ActionForm(action, n, auto_id=f"{self.html_id}-%s") for n, action in enumerate(actions)]
+
+    @property
+    def all_can_be_approved(self) -> bool:
+        return all(APPROVE in form.action.allowed for form in self.forms)
+
+    @property
+    def is_text(self) -> bool:
+        return isinstance(self.question.value, str)
+
+    @property
+    def text(self) -> str:
+        return as_text(self.question.value)
+
+    @property
+    def summary(self) -> str:
+        """The question and its answer in one line."""
+        assert self.answer
+        if decisions := self._decisions:
+            pairs = zip(self.forms, decisions, strict=True)
+            return ", ".join(f"{_OUTCOMES[decision.kind]} {form.action.name}" for form, decision in pairs)
+        return f"{preview(_words(self.question.value), 80)} → {preview(_words(self.answer.answer), 80)}"
+
+    @property
+    def remarks(self) -> list[tuple[str, str]]:
+        """What the answer said besides its choices, each with a label."""
+        assert self.answer
+        if not self._decisions:
+            return [("Answer", _words(self.answer.answer))]
+        remarks = []
+        for form, decision in zip(self.forms, self._decisions, strict=True):
+            args = (decision.args or {}).items()
+            remarks += [
+                (f"New {name}", as_text(new)) for name, new in args if new != form.action.args.get(name)
+            ]
+            if decision.message:
+                remarks.append(("Reason" if decision.kind == REJECT else "Response", decision.message))
+        return remarks
+
+    @cached_property
+    def _decisions(self) -> list[Decision]:
+        with suppress(ValueError):  # an outside agent may have been sent anything
+            return self.approval.read(self.answer.answer) if self.approval and self.answer else []
+        return []
+
+
+def _words(value: Any) -> str:
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _answered(answer: Answer) -> InterruptCard:
+    return InterruptCard(answer.question, answer.thread_ts, answer)
+
+
+def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list[Card]:
+    """Give each card the interrupts that were answered between its message and the next card's."""
+    if cards and conversation.workflow.halted_ts:
+        depths = [entry.node.depth for card in cards for entry in (card.entry, *card.folded)]
+        waiting = Waiting(conversation.reader, tip.header)
+        for depth, answer in branch_answers(conversation, tip, waiting, min(depths), max(depths)):
+            card = next((each for each in reversed(cards) if each.entry.node.depth <= depth), cards[0])
+            card.answers.append(_answered(answer))
+    return cards
+
+
+def waiting_context(conversation: Conversation, tip: Tip) -> dict[str, Any]:
+    """For `waiting.html` and `continue_copy.html`."""
+    waiting, head = Waiting(conversation.reader, tip.header), tip.header.thread_ts
+    without_messages = [] if tip.depth else branch_answers(conversation, tip, waiting, 0, 0)
+    return {
+        "answered": [_answered(answer) for _, answer in without_messages],
+        "interrupts": [
+            InterruptCard(each, head, waiting.recorded.get(str(each.id))) for each in waiting.questions
+        ],
+        "paused_before": waiting.paused_before,
+        "copy_form": CopyForm(initial={"agent": conversation.workflow.agent}),
+    }

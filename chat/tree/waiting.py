@@ -1,0 +1,112 @@
+"""What a branch is waiting for: answers to interrupts, or a word to go on from a breakpoint."""
+
+from functools import cached_property
+from typing import Any
+
+from chat.models import ACTIVE_STATUSES, Tip
+from chat.tree.answers import Answer, Question, earlier_answers, recorded, schemas, taken_outside
+from chat.tree.askers import StoredTask, find_askers, stored_tasks
+from chat.tree.conversation import Conversation
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
+
+# What `page_fields` would say of a workflow that has no checkpoint.
+NOTHING: dict[str, Any] = {"interrupts": [], "answers": [], "paused_before": []}
+
+
+class Waiting:
+    """The step that starts from one top-level checkpoint, as far as it has come."""
+
+    def __init__(self, reader: Reader, header: CheckpointHeader) -> None:
+        self.reader, self.header = reader, header
+        self._writes = list(reader.writes([header])[header.pk])
+        self.tasks = stored_tasks(reader, header, self._writes)
+        self.recorded = recorded(self._writes)
+
+    @cached_property
+    def questions(self) -> list[Question]:
+        """The open interrupts. One whose answer came to nothing, because its run failed, is open again."""
+        schema_of = schemas(self._writes)
+        return [
+            Question(each["id"], each["value"], schema_of.get(str(each["id"])))
+            for stored in self.tasks
+            if not stored.task.finished
+            for each in stored.task.interrupts
+            if not self._is_settled(stored, str(each["id"]))
+        ]
+
+    def _is_settled(self, stored: StoredTask, interrupt_id: str) -> bool:
+        """Whether an interrupt that an unfinished task still lists needs no other answer."""
+        answer = self.recorded.get(interrupt_id)
+        if answer is None:
+            return False
+        if answer.run_id in self._active_runs:
+            return True
+        # Of several tasks side by side in a subgraph, this one may have finished before another failed.
+        asker = find_askers([stored]).get(interrupt_id) if len(stored.task.interrupts) > 1 else None
+        return bool(asker and any(each.task.finished and each.is_latest for each in asker.path))
+
+    @cached_property
+    def _active_runs(self) -> list[str]:
+        return [str(run.pk) for run in self.reader.workflow.runs.filter(status__in=ACTIVE_STATUSES)]
+
+    @property
+    def interrupts(self) -> list[dict[str, Any]]:
+        return [{"id": each.id, "value": each.value} for each in self.questions]
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        outside = taken_outside(self.reader, self.header, self._writes, step_ended=False)
+        still_open = [each.id for each in self.questions]
+        return [each for each in (*outside, *self.recorded.values()) if each.interrupt_id not in still_open]
+
+    def find(self, interrupt_id: str) -> Question | None:
+        """The interrupt with this id, open or answered."""
+        asked = (*self.questions, *(each.question for each in self.answers))
+        return next((each for each in asked if each.id == interrupt_id), None)
+
+    @cached_property
+    def next_nodes(self) -> list[str]:
+        """The nodes that could run from here without an answer, and without trying a failure again."""
+        if self.questions or any(each.task.error and not each.task.finished for each in self.tasks):
+            return []
+        return list(dict.fromkeys(each.task.node for each in self.tasks))
+
+    @cached_property
+    def has_moved_on(self) -> bool:
+        later = self.reader.headers.filter(lineage=0, thread_ts__gt=self.header.thread_ts)
+        return later.filter(parent=self.header.pk).exists()
+
+    @cached_property
+    def paused_before(self) -> list[str]:
+        """The nodes behind a breakpoint. An outside agent's pause looks the same as a step under way."""
+        if not self.next_nodes or self.has_moved_on:
+            return []
+        run = self.reader.workflow.runs.filter(head_ts=self.header.thread_ts).order_by("created_at").last()
+        if run and not run.paused:
+            return []
+        return list(dict.fromkeys(each.task.node for each in self.tasks if not each.task.finished))
+
+
+def open_interrupts(reader: Reader, header: CheckpointHeader) -> list[dict[str, Any]]:
+    """The `{id, value}` of each interrupt at which a checkpoint is still waiting."""
+    return Waiting(reader, header).interrupts
+
+
+def branch_answers(
+    conversation: Conversation, tip: Tip, waiting: Waiting, first: int, last: int
+) -> list[tuple[int, Answer]]:
+    """The answers that follow a branch's messages `first` to `last`, each with that message's depth."""
+    newest = [(tip.depth, answer) for answer in waiting.answers] if last >= tip.depth else []
+    return earlier_answers(conversation, tip, first, last) + newest
+
+
+def page_fields(conversation: Conversation, tip: Tip, depths: list[int]) -> dict[str, Any]:
+    """What a page of messages, those at `depths`, says about interrupts and breakpoints."""
+    waiting = Waiting(conversation.reader, tip.header)
+    answers = branch_answers(conversation, tip, waiting, min(depths, default=0), max(depths, default=0))
+    return {
+        "interrupts": waiting.interrupts,
+        "answers": [answer.as_json() for _, answer in answers],
+        "paused_before": waiting.paused_before,
+    }

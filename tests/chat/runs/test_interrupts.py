@@ -1,0 +1,300 @@
+"""Each answer reaches the interrupt that it was given for, once."""
+
+import time
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from langgraph.types import Command
+
+from chat.models import Run
+from checkpoints.models import CheckpointWrite
+from tests.support import pausing
+from tests.support.api import command, eventually
+from tests.support.graphs import T, say
+from tests.support.pausing import DELEGATE, call, done, faults
+
+APPROVE, REJECT = ({"decisions": [{"type": kind}]} for kind in ("approve", "reject"))
+
+
+def edit(**args):
+    return {"decisions": [{"type": "edit", "edited_action": {"name": "send", "args": args}}]}
+
+
+def asked(thread, **query):
+    return {str(each["value"]): each["id"] for each in thread.get("messages/", **query)["interrupts"]}
+
+
+def answered(thread, **query):
+    return [(each["value"], each["answer"]) for each in thread.get("messages/", **query)["answers"]]
+
+
+def change(thread, number, answer, status=200):
+    old = thread.get("messages/")["answers"][number]
+    place = {"interrupt_id": old["interrupt_id"], "resume_checkpoint_ts": old["thread_ts"]}
+    return thread.say(status=status, resume=answer, **place)
+
+
+def retry(thread, run):
+    return thread.post(f"runs/{run['run_id']}/retry/", status=200, wait="true")
+
+
+def test_an_approval_takes_only_the_decisions_that_it_allows(host):
+    thread = host("approving")
+    thread.say(call("send", to="ann"))
+    writes = CheckpointWrite.objects.count()
+    assert list(thread.say("approve", 400)["fields"]) == ["content"]
+    for answer in (
+        True,
+        {"type": "approve"},
+        {"decisions": []},
+        {"decisions": ["approve"]},
+        {"decisions": [{"type": "approve"}] * 2},
+        {"decisions": [{"type": "respond", "message": "not allowed here"}]},
+        {"decisions": [{"type": "edit", "edited_action": {"name": "send"}}]},
+        {"decisions": [{"type": "reject", "message": 5}]},
+    ):
+        assert list(thread.say(status=400, resume=answer)["fields"]) == ["resume"]
+    assert (CheckpointWrite.objects.count(), Run.objects.count(), thread.status) == (
+        writes,
+        1,
+        "input_required",
+    )
+    thread.say(resume=REJECT)
+    assert (done, thread.status) == ([], "idle")
+    change(thread, 0, "approve", 400)
+    change(thread, 0, APPROVE)
+    change(thread, 0, edit(to="bob"))
+    assert done == ["ann", "bob"]
+
+
+def test_approvals_of_single_calls_and_human_interrupts_are_checked_too(host):
+    thread = host("per_call")
+    thread.say(f"{call('send', to='ann')}\n{call('review', to='bob')}")
+    for answer in (APPROVE, {"type": "respond", "message": "no"}):
+        thread.say(status=400, resume=answer)
+    thread.say(resume={"type": "approve"})
+    for answer in ("accept", [{"type": "approve"}], [{"type": "response", "args": "no"}], [{"type": "edit"}]):
+        thread.say(status=400, resume=answer)
+    thread.say(resume=[{"type": "accept"}])
+    change(thread, 0, {"type": "respond", "message": "no"}, 400)
+    assert done == ["ann", '{"type": "accept"}']
+
+
+@pytest.mark.parametrize(
+    ("agent", "message", "subject"),
+    [
+        ("tools", call("pay", to="ann"), "ann"),
+        ("nested_tools", call("pay", to="ann"), "ann"),
+        ("nested_colour", "hi", "colour"),
+        ("functional", "hi", "colour"),
+        ("around", "hi", "colour"),
+    ],
+)
+def test_an_answer_whose_task_failed_is_replaced(host, agent, message, subject):
+    thread = host(agent)
+    thread.say(message)
+    before = list(done)
+    faults[:] = [f"{subject}:yes", f"{subject}:maybe"]
+    for answer in ("yes", "maybe"):
+        assert thread.say(answer)["status"] == "failed"
+        assert (len(asked(thread)), answered(thread)) == (1, [])
+    assert thread.say("no")["status"] == "succeeded"
+    assert done == [*before, f"{subject}:no"]
+    assert [answer for _, answer in answered(thread)] == ["no"]
+
+
+def test_a_call_that_failed_after_its_approval_in_a_subgraph_can_still_be_rejected(host):
+    thread = host("nested_approving")
+    thread.say(call("send", to="ann"))
+    faults.append("ann")
+    assert thread.say(resume=APPROVE)["status"] == "failed"
+    assert thread.say(resume=REJECT)["status"] == "succeeded"
+    assert (done, thread.status) == ([], "idle")
+
+
+@pytest.mark.parametrize("agent", ["parallel", "nested_parallel", "fanned"])
+def test_only_try_again_repeats_a_failed_answer(host, agent):
+    thread = host(agent)
+    thread.say("hi")
+    faults[:] = ["a:yes", "a:yes"]
+    failed = thread.say("yes", interrupt_id=asked(thread)["a"])
+    assert retry(thread, failed)["status"] == "failed"
+    assert thread.say(status=409, **{"continue": True})["code"] == "not_paused"
+    thread.say("fine", interrupt_id=asked(thread)["b"])
+    assert (list(asked(thread)), [each for each in done if each != "c"]) == (["a"], ["b:fine"])
+    faults.append("a:no")
+    assert retry(thread, thread.say("no"))["status"] == "succeeded"
+    assert [each for each in done if each != "c"] == ["b:fine", "a:no"]
+    assert sorted(answered(thread)) == [("a", "no"), ("b", "fine")]
+
+
+def test_try_again_gives_an_answer_to_its_own_question_only(host, monkeypatch):
+    thread = host("nested_twice")
+    thread.say("hi")
+    with monkeypatch.context() as patch:
+        patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+        stopped = thread.post("messages/", {"content": "1"}, 202)
+    assert (asked(thread), answered(thread)) == ({}, [("one", "1")])
+    thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
+    assert (list(asked(thread)), answered(thread)) == (["one"], [])
+    for _ in range(2):
+        retry(thread, stopped)
+        assert (list(asked(thread)), done) == (["two"], [])
+
+
+@pytest.mark.parametrize("agent", ["parallel", "nested_parallel", "fanned"])
+def test_interrupts_at_once_are_answered_one_by_one_or_together(host, agent):
+    thread = host(agent)
+    thread.say("hi")
+    ids = asked(thread)
+    thread.say(resume=False, interrupt_id=ids["b"])
+    assert (asked(thread), answered(thread), thread.status) == (
+        {"a": ids["a"]},
+        [("b", False)],
+        "input_required",
+    )
+    for closed in ({"interrupt_id": ids["b"], "resume": 1}, {"resume": dict.fromkeys(ids.values(), 1)}):
+        assert thread.say(status=409, **closed)["code"] == "interrupt_closed"
+    thread.say("first open")
+    assert ([each for each in done if each != "c"], thread.status) == (["b:False", "a:first open"], "idle")
+
+    done.clear()
+    thread.say("again")
+    ids = asked(thread)
+    thread.say(resume={ids["a"]: 1, ids["b"]: {"two": 2}})
+    change(thread, answered(thread).index(("b", {"two": 2})), 3)
+    assert sorted(each for each in done if each != "c") == ["a:1", "b:3", "b:{'two': 2}"]
+    assert done.count("c") == (agent != "fanned")
+    assert answered(thread) == [("b", False), ("a", "first open"), ("a", 1), ("b", 3)]
+
+
+def test_an_answer_that_was_carried_out_beside_one_that_failed_stays_answered(host, monkeypatch):
+    thread = host("nested_parallel")
+    thread.say("hi")
+    ids, act = asked(thread), pausing.act
+
+    def fail_last(what):
+        if what == "b:2":
+            eventually(lambda: "a:1" in done)
+            time.sleep(0.2)  # for its result to be stored
+            raise RuntimeError
+        return act(what)
+
+    monkeypatch.setattr(pausing, "act", fail_last)
+    assert thread.say(resume={ids["a"]: 1, ids["b"]: 2})["status"] == "failed"
+    assert (list(asked(thread)), answered(thread)) == (["b"], [("a", 1)])
+    thread.say(resume=3)
+    assert done == ["c", "a:1", "b:3"]
+
+
+@pytest.mark.parametrize("agent", ["colour", "delta_colour", "nested_colour", "remembering_colour", "around"])
+def test_another_answer_from_the_same_point_makes_a_branch(host, agent):
+    thread = host(agent)
+    point = thread.say("hi")["head"]
+    before = list(done)
+    red = thread.say("red")["head"]
+    old_branch = thread.get("messages/", head=red)
+    assert [each["thread_ts"] for each in old_branch["answers"]] == [point]
+    thread.say("blue", resume_checkpoint_ts=point)
+    assert (thread.texts()[-1], answered(thread)) == ("did colour:blue", [("colour", "blue")])
+    change(thread, 0, "green")
+    assert thread.texts() == [text.replace("red", "green") for text in thread.texts(head=red)]
+    assert done == [*before, "colour:red", "colour:blue", "colour:green"]
+    assert thread.get("messages/", head=red)["answers"] == old_branch["answers"]
+    assert 2 in [each["alternative_count"] for each in thread.messages()]
+    command("verify")
+    command("reindex")
+    assert answered(thread) == [("colour", "green")]
+
+
+@pytest.mark.parametrize("agent", ["twice", "nested_twice"])
+def test_changing_a_tasks_first_answer_asks_its_second_again(host, agent):
+    thread = host(agent)
+    for text in ("hi", "1", "2"):
+        thread.say(text)
+    change(thread, 1, "b")
+    assert answered(thread) == [("one", "1"), ("two", "b")]
+    change(thread, 0, "a")
+    assert (answered(thread), list(asked(thread))) == ([("one", "a")], ["two"])
+    thread.say("z")
+    assert done == ["one:1,2", "one:1,b", "one:a,z"]
+
+
+def test_an_answer_on_an_older_branch_runs_no_finished_task_again(host):
+    thread = host("parallel")
+    thread.say("hi")
+    older = thread.say("1")["head"]
+    thread.say("other", replace_message_id=thread.messages()[0]["message_id"])
+    done.clear()
+    thread.say("2", resume_checkpoint_ts=older)
+    assert done == ["b:2"]
+
+
+def test_a_regenerated_reply_leaves_the_answer_behind(host):
+    thread = host("colour")
+    thread.say("hi")
+    thread.say("red")
+    thread.say(replace_message_id=thread.messages()[-1]["message_id"])
+    assert (list(asked(thread)), answered(thread)) == (["colour"], [])
+
+
+def test_an_answer_inside_a_functional_task_cannot_be_changed(host):
+    thread = host("functional")
+    thread.say("hi")
+    head = thread.say("red")["head"]
+    assert change(thread, 0, "blue", 409)["code"] == "not_resumable"
+    assert (done, thread.get("messages/")["head"]) == (["colour:red"], head)
+
+
+def test_two_subagents_are_answered_and_one_answer_is_changed(host):
+    thread = host("deep")
+    thread.say(DELEGATE)
+    thread.say(resume=APPROVE)
+    thread.say(resume=edit(to="cy"))
+    change(thread, 0, REJECT)
+    change(thread, 0, edit(to="di"))
+    assert (done, thread.status) == (["ann", "cy", "di"], "idle")
+    assert [each["message_type"] for each in thread.messages()] == ["user", "agent", "tool", "tool", "agent"]
+    assert [answer for _, answer in answered(thread)] == [REJECT, edit(to="di")]
+
+
+@pytest.mark.parametrize("agent", ["colour", "nested_colour"])
+def test_an_outside_agents_answers_show_and_can_be_changed(host, new_saver, agent):
+    thread, graph = host(agent), getattr(pausing, agent).compile(new_saver())
+    say(graph, "hi")
+    graph.invoke(Command(resume="red"), T)
+    assert answered(thread) == [("colour", "red")]
+    change(thread, 0, "blue")
+    assert done[-2:] == ["colour:red", "colour:blue"]
+
+
+def test_an_answer_that_came_without_an_id_is_not_used_for_a_later_question(host, saver, monkeypatch):
+    monkeypatch.setattr(pausing, "thrice", pausing.chain(pausing.asker("1", "2", "3")), raising=False)
+    thread, graph = host("thrice"), pausing.thrice.compile(saver)
+    say(graph, "hi")
+    graph.invoke(Command(resume="yes"), T)
+    thread.say("no")
+    assert (list(asked(thread)), done) == (["3"], [])
+
+
+def test_each_page_has_its_own_answers_at_a_cost_that_does_not_grow(host):
+    thread = host("colour")
+
+    def turn(n):
+        thread.say(f"ask {n}")
+        thread.say(str(n))
+
+    def cost():
+        with CaptureQueriesContext(connection) as queries:
+            page = thread.get("messages/", page_size=4)
+        return len(queries), [each["answer"] for each in page["answers"]]
+
+    for n in range(3):
+        turn(n)
+    queries, shown = cost()
+    for n in range(3, 8):
+        turn(n)
+    assert (shown, cost()) == (["1", "2"], (queries, ["6", "7"]))
+    pages = [thread.get("messages/", page_size=3, before=before) for before in range(4, 20, 3)]
+    assert [each["answer"] for page in pages[:5] for each in page["answers"]] == list("01234567")
