@@ -13,7 +13,6 @@ from chat.agents.calls import MOST_FAILURES, caller_of, rounds_of_results
 from chat.agents.prompts import with_prompt
 from chat.messages import questions
 from chat.messages.loose import object_of
-from chat.messages.message import ANSWER
 
 # Threadfold's runner sets this config key to the owner's flag. The underscores keep it out of metadata.
 OFFERED_KEY = "__threadfold_clarification"
@@ -105,7 +104,7 @@ def _is_offered() -> bool:
 
 def _as_an_answer(message: AnyMessage) -> AnyMessage:
     """Lets the model tell an answer in the user's own words from a new instruction."""
-    if object_of(message.additional_kwargs.get(ANSWER)).get("text"):
+    if object_of(message.additional_kwargs.get(questions.ANSWER)).get("text"):
         return message.model_copy(update={"content": OWN_WORDS + message.text})
     return message
 

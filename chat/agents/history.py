@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 
 from chat.agents import content
 from chat.messages.loose import objects_in
-from chat.messages.message import ANSWER
+from chat.messages.questions import ANSWER
 
 GO_ON = "[Go on from here.]"
 _NO_RESULT = "This call has no result: it was not run, or was stopped before it finished."

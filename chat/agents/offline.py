@@ -16,8 +16,7 @@ from chat.agents.content import CONTEXT_HEADING, is_media
 from chat.agents.history import GO_ON
 from chat.agents.planning import PLAN_HEADING
 from chat.messages.loose import object_of
-from chat.messages.message import ANSWER
-from chat.messages.questions import TOOL_NAME, parse
+from chat.messages.questions import ANSWER, TOOL_NAME, parse
 
 _Call = tuple[str, dict[str, Any]]  # a tool and its arguments
 _HELP = (

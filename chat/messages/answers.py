@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from chat.messages.message import ANSWER, Message
+from chat.messages.message import Message
+from chat.messages.questions import ANSWER
 
 STATES = ("open", "answered", "skipped", "ignored")
 # What the agent reads in place of an answer.

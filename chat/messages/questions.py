@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 TOOL_NAME = "clarification_question"
+ANSWER = "clarification_answer"  # an answer's sub-type, and the key under which it holds what was chosen
 FEWEST_OPTIONS, MOST_OPTIONS = 2, 6
 
 

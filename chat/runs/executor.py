@@ -20,7 +20,7 @@ from chat.models import Run
 from chat.runs import lease, lifecycle, restart
 from chat.runs.drafts import Drafts
 from chat.runs.failures import failed_node, reason
-from chat.runs.inputs import graph_input
+from chat.runs.inputs import graph_context, graph_input
 from chat.runs.progress import ToolWatch
 from chat.runs.saver import bind
 from workflows import logs
@@ -104,7 +104,12 @@ async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> boo
     given = await restart.input_for(run, graph, graph_input(run))
     paused = False
     events: Any = graph.astream(
-        given, config, stream_mode=["messages", "updates"], subgraphs=True, durability="sync"
+        given,
+        config,
+        stream_mode=["messages", "updates"],
+        subgraphs=True,
+        durability="sync",
+        context=graph_context(run),
     )
     try:
         async for namespace, mode, data in events:

@@ -105,6 +105,7 @@ def test_images_and_files_reach_the_model(api, provider):
         attached("image", PNG, "image/png"),
         attached("file", PDF, "application/octet-stream"),
         attached("file", "\ufeffprice,€3".encode(), "text/csv", "prices.csv"),
+        {"type": "text-plain", "text": "x = 1", "extras": {"filename": "a.py"}},
         attached("audio", b"ID3\xff", "audio/mpeg", "song.mp3"),
     ]
     assert thread_of(api, [user(blocks)]).say("go on")["error"] is None
@@ -113,6 +114,7 @@ def test_images_and_files_reach_the_model(api, provider):
         blocks[1]["base64"],
         blocks[2]["base64"],
         "prices.csv reads:]\\nprice,€3",
+        "a.py reads:]\\nx = 1",
         "song.mp3 is left out",
     ):
         assert expected in sent
