@@ -12,9 +12,11 @@ from checkpoints.admin.showing import as_json, channels, folded, lines, link, or
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import unpack_id
 from checkpoints.encoding.json import plain, plain_fields, plain_item
+from checkpoints.encoding.pending import WriteData
 from checkpoints.errors import BrokenChain
 from checkpoints.inspector import trace
 from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
+from checkpoints.store.chunks.reading import Payloads
 from checkpoints.store.fold import fold, members
 from checkpoints.store.reader import Reader, Step
 from threadfold.edits import APPEND, SPLICE, WHOLE, Edit
@@ -174,12 +176,12 @@ class _DataAdmin(ReadOnly):
 
     @or_damage
     def decompressed_bytes(self, row: Any) -> str:
-        return f"{len(_opened(row, codec.decompress)):,} ({codec.NAMES[bytes(row.data)[0]]})"
+        return f"{len(_opened(row, Payloads.packed)):,} ({codec.NAMES[bytes(row.data)[0]]})"
 
 
-def _opened(row: Any, read: Any = codec.decode) -> Any:
+def _opened(row: Any, read: Any = Payloads.unpacked) -> Any:
     try:
-        return read(row.data)
+        return read(Payloads(row.workflow_id), row.data)
     except ValueError as error:
         raise BrokenChain(f"This row is damaged: {error}.") from None
 
@@ -236,7 +238,11 @@ class WriteAdmin(_DataAdmin):
 
     @or_damage
     def content(self, write: CheckpointWrite) -> str:
-        item, task_path, triggers = _opened(write)
+        data = WriteData(*_opened(write))
         return as_json(
-            {"task": task_path, "value": plain_item(item), "triggers": [name for _, name in triggers]}
+            {
+                "task": data.task_path,
+                "value": plain_item(data.item),
+                "triggers": [name for _, name in data.triggers],
+            }
         )
