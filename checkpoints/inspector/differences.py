@@ -33,7 +33,7 @@ def differences(path: Path, before: Value | None, after: Value | None) -> Iterat
     if old == new:
         return
     if isinstance(old, list) and isinstance(new, list):
-        start, old_end, new_end = _without_common_ends(old, new)
+        start, old_end, new_end = without_common_ends(old, new)
         yield from _of_lists(path, _plain(old[start:old_end]), _plain(new[start:new_end]), start)
     elif isinstance(old, dict) and isinstance(new, dict):
         for key in {**old, **new}:
@@ -127,7 +127,7 @@ def _identity(item: Any) -> str:
 
 def _runs(old: list[str], new: list[str], *, with_equal: bool) -> Iterator[tuple[range, range]]:
     """Pairs of the positions that stand for each other: those that differ, and `with_equal` the rest too."""
-    start, old_end, new_end = _without_common_ends(old, new)
+    start, old_end, new_end = without_common_ends(old, new)
     runs = [("equal", range(start), range(start))]
     if (old_end - start) * (new_end - start) > _MOST_PAIRS:
         runs.append(("replace", range(start, old_end), range(start, new_end)))
@@ -138,7 +138,7 @@ def _runs(old: list[str], new: list[str], *, with_equal: bool) -> Iterator[tuple
     return ((one, other) for tag, one, other in runs if with_equal or tag != "equal")
 
 
-def _without_common_ends(old: Sequence[Any], new: Sequence[Any]) -> tuple[int, int, int]:
+def without_common_ends(old: Sequence[Any], new: Sequence[Any]) -> tuple[int, int, int]:
     """Where the two begin to differ, and where each stops."""
     start, old_end, new_end = 0, len(old), len(new)
     while start < min(old_end, new_end) and old[start] == new[start]:

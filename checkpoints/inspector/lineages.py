@@ -53,6 +53,12 @@ def subgraph_head(
     return (made and headers.filter(thread_ts__lt=made.thread_ts).first()) or headers.first()
 
 
+def subgraph_name(header: CheckpointHeader) -> str:
+    """The name of the agent that wrote a nested checkpoint, or else of the node that ran it."""
+    agent = header.metadata_value("lc_agent_name")
+    return agent if agent and isinstance(agent, str) else "".join(node_names(header.checkpoint_ns)[-1:])
+
+
 def caller(reader: Reader, header: CheckpointHeader) -> CheckpointHeader | None:
     """The checkpoint from which the task started that ran this one's subgraph."""
     parents = header.metadata_value("parents")

@@ -6,8 +6,9 @@ from functools import cached_property
 from checkpoints.inspector.derived import Reducer, as_in_snapshot
 from checkpoints.inspector.differences import Difference, appended, differences, only_appends
 from checkpoints.models import CheckpointHeader
+from checkpoints.store.ancestry import parents_first
 from checkpoints.store.fold import members
-from checkpoints.store.reader import Reader, parents_first
+from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, Edit, apply
 from threadfold.records import Write
 from threadfold.values import Item, State, Value, content_of, is_snapshot
