@@ -1,0 +1,12 @@
+"""The routes under `workflows/{id}/steps/`."""
+
+from django.urls import path
+
+from chat.pages.steps import parts, view
+
+urlpatterns = [
+    path("", view.show, name="steps"),
+    path("value/", parts.value, name="step_value"),
+    path("messages/", parts.messages, name="step_messages"),
+    path("versions/", parts.versions, name="file_versions"),
+]

@@ -1,0 +1,137 @@
+"""The Steps view: a timeline beside one step's differences and state."""
+
+import json
+from itertools import chain, islice
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.template.defaultfilters import filesizeformat
+
+from chat.live import sse
+from chat.models import Tip
+from chat.pages.base import link, page, render
+from chat.pages.steps import folds, timeline
+from chat.pages.steps.addresses import TimelineQuery, address, address_at, checkpoint_of
+from chat.pages.steps.changes import change, locator
+from checkpoints.encoding.json import plain
+from checkpoints.inspector import lineages, steps
+from checkpoints.inspector.states import LazyState
+from checkpoints.inspector.tasks import node_names
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
+from workflows.models import Workflow
+
+_DIFFERENCES_PER_PAGE = 30
+_HEAVIEST_READ = 8192  # a channel that weighs more is read when its fold is opened
+
+
+@page("GET")
+def show(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    cursor = sse.current_cursor(workflow)  # first, so that the stream misses nothing that the page does
+    query, reader = TimelineQuery.of(request), Reader(workflow)
+    context = {"workflow": workflow, "cursor": sse.format_cursor(cursor), "chat": link(workflow)}
+    if head := _head(reader, query):
+        query["head"] = query["head"] and head.thread_ts
+        selected = (
+            checkpoint_of(reader, query) if query["at"] or query["ns"] else _first_shown(reader, query, head)
+        )
+        outer = lineages.callers(reader, selected)
+        context |= _timeline(reader, query, head, [*outer, selected])
+        context |= _details(reader, query, selected)
+        if head.checkpoint_ns:
+            context["caller"] = (caller := lineages.caller(reader, head)) and address_at(caller)
+        else:
+            context["chat"] = link(workflow, head=query["head"])
+    return render(request, "steps/page.html", {**context, "query": query})
+
+
+def _head(reader: Reader, query: dict[str, Any]) -> CheckpointHeader | None:
+    if query["head"]:
+        return lineages.newest_descendant(reader, reader.get(query["head"], query["within"]))
+    if query["within"]:
+        return checkpoint_of(reader, {"at": None, "ns": query["within"]})
+    return reader.find()
+
+
+def _first_shown(reader: Reader, query: dict[str, Any], head: CheckpointHeader) -> CheckpointHeader:
+    """The last change of the channel that is asked for, or where the run broke, or the newest step."""
+    if query["channel"]:
+        found = steps.page(reader, head, 1, under=timeline.part_asked(query)).steps
+        return found[0].header if found else head
+    failures = lineages.failure(reader, head)
+    return failures[-1].header if failures else head
+
+
+def _timeline(
+    reader: Reader, query: dict[str, Any], head: CheckpointHeader, nested: list[CheckpointHeader]
+) -> dict[str, Any]:
+    """`nested` is the selected checkpoint, after its callers. The timeline reaches and opens them."""
+    query["open"] = sorted({*(query["open"] or ()), *(each.checkpoint_ns for each in nested)} - {""})
+    listing = timeline.Timeline(reader, query, nested[-1])
+    found = listing.page(reader.get(query["start"], query["within"]) if query["start"] else head)
+    anchor = next((each for each in nested if each.lineage == head.lineage), None)
+    if anchor and not query["channel"] and all(step.header != anchor for step in found.steps):
+        query["start"] = anchor.thread_ts
+        listing = timeline.Timeline(reader, query, nested[-1])
+        found = listing.page(anchor)
+    branch = {name: query[name] for name in ("within", "head", "channel", "key")}
+    channels = [*LazyState(reader, head).channels, *(name for step in found.steps for name in step.changes)]
+    return {
+        "lane": listing.lane(found, head),
+        "channels": sorted({*channels, query["channel"]} - {""}),
+        "newest": query["start"] and address(reader.workflow.pk, **branch),
+        "inside": node_names(query["within"]),
+        "most_searched": steps.MOST_SEARCHED,
+    }
+
+
+def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) -> dict[str, Any]:
+    step, transition = steps.read_step(reader, header)
+    differences = list(chain(*step.changes.values()))
+    skip = query["skip"] or 0
+    shown = islice(enumerate(differences, 1), skip, skip + _DIFFERENCES_PER_PAGE)
+    left = max(len(differences) - skip - _DIFFERENCES_PER_PAGE, 0)
+    here = {**query, "skip": None}
+    state = transition.after
+    return {
+        "step": step,
+        "title": timeline.title(step),
+        "duration": timeline.duration(step.duration),
+        "agent": header.checkpoint_ns and lineages.subgraph_name(header),
+        "pinned": address_at(header, **query),
+        "before": step.parent and address_at(step.parent, **here),
+        "message": _message_link(reader.workflow, query, header),
+        "errors": step.errors,
+        "interrupts": [
+            (each["node"], json.dumps(each["value"], ensure_ascii=False, indent=2))
+            for each in step.interrupts
+        ],
+        "changes": [change(header, number, each) for number, each in shown],
+        "first_changes": skip and address_at(header, **here),
+        "more_changes": left and address_at(header, **{**query, "skip": skip + _DIFFERENCES_PER_PAGE}),
+        "changes_left": left,
+        "state": [_channel(state, channel, query) for channel in sorted(state.channels)],
+        "download": locator(header)([], download=1),
+    }
+
+
+def _channel(state: LazyState, channel: str, query: dict[str, Any]) -> dict[str, Any]:
+    header, locate = state.header, locator(state.header)
+    if (weight := state.weight(channel)) > _HEAVIEST_READ:
+        fold = folds.unread(channel, f"about {filesizeformat(weight)}", [channel], locate)
+    else:
+        value = state.value(channel)
+        fold = folds.fold(channel, None if value is None else plain(value), [channel], locate)
+    head = query["head"] if header.checkpoint_ns == query["within"] else header.thread_ts
+    return {
+        "fold": fold,
+        "derived": channel in state.derived,
+        "history": address_at(header, within=header.checkpoint_ns, head=head, channel=channel),
+    }
+
+
+def _message_link(workflow: Workflow, query: dict[str, Any], header: CheckpointHeader) -> str | None:
+    """The first message that a step added to the conversation."""
+    tip = Tip.objects.filter(pk=header.pk, added__gt=0).first()
+    branch = {"head": query["head"]} if query["head"] else {"head": header.thread_ts, "follow": 1}
+    return link(workflow, **branch, at=tip.depth - tip.added + 1) if tip else None
