@@ -2,7 +2,8 @@
 
 from django.contrib import admin
 
-from checkpoints.admin.rows import BlobAdmin, HeaderAdmin, LegacyAdmin, WriteAdmin
+from checkpoints.admin.headers import HeaderAdmin
+from checkpoints.admin.rows import BlobAdmin, LegacyAdmin, WriteAdmin
 from checkpoints.admin.workflows import WorkflowAdmin
 from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
 from workflows.models import Workflow

@@ -10,6 +10,10 @@ from django.utils.html import format_html, format_html_join
 
 from checkpoints.encoding.json import plain
 from checkpoints.errors import BrokenChain
+from checkpoints.inspector.differences import Difference, place
+from checkpoints.inspector.lineages import subgraph_head, subgraph_name
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
 from threadfold.values import State, Value, content_of, size_of
 from workflows.limits import storable
 
@@ -17,22 +21,50 @@ _MOST_CHARACTERS = 50_000
 _MOST_ITEMS = 50
 
 
-def as_json(data: Any) -> str:
+def as_json(data: Any, kind: str = "") -> str:
     text = storable(json.dumps(data, indent=2, ensure_ascii=False))
     rest = len(text) - _MOST_CHARACTERS
     note = f"\n… and {rest:,} more characters" if rest > 0 else ""
-    return format_html('<pre class="value" tabindex="0">{}{}</pre>', text[:_MOST_CHARACTERS], note)
+    return format_html('<pre class="value {}" tabindex="0">{}{}</pre>', kind, text[:_MOST_CHARACTERS], note)
 
 
-def folded(title: str, value: Value, *, opened: bool = False) -> str:
+def folded(title: str, value: Value) -> str:
     content, facts = content_of(value), f"{size_of(value):,} bytes"
     if isinstance(content, list):
         facts = f"a list of {len(content):,}, {facts}" + f"; the last {_MOST_ITEMS} are shown" * (
             len(content) > _MOST_ITEMS
         )
         content = content[-_MOST_ITEMS:]
-    html = "<details{}><summary><strong>{}</strong> ({})</summary>{}</details>"
-    return format_html(html, " open" * opened, title, facts, as_json(plain(content)))
+    html = "<details><summary><strong>{}</strong> ({})</summary>{}</details>"
+    return format_html(html, title, facts, as_json(plain(content)))
+
+
+def change(channel: str, found: list[Difference]) -> str:
+    if all(each.kind == "added" and isinstance(each.path[-1], int) for each in found):
+        verb = "appended"
+    else:
+        verb = "deleted" if (found[0].kind, found[0].path) == ("removed", (channel,)) else "changed"
+    shown = [_difference(each) for each in found[:_MOST_ITEMS]]
+    if len(found) > _MOST_ITEMS:
+        shown.append(f"… and {len(found) - _MOST_ITEMS:,} more differences")
+    html = "<details open><summary><strong>{}: {}</strong></summary>{}</details>"
+    return format_html(html, channel, verb, lines(shown))
+
+
+def _difference(difference: Difference) -> str:
+    return format_html(
+        "<code>{}</code> {}{}{}{}",
+        place(difference.path),
+        difference.kind,
+        f" at line {difference.line}" if difference.line else "",
+        as_json(difference.old, "old") if difference.kind != "added" else "",
+        as_json(difference.new, "new") if difference.kind != "removed" else "",
+    )
+
+
+def subgraph_links(reader: Reader, namespaces: list[str], made: CheckpointHeader | None = None) -> list[str]:
+    heads = (subgraph_head(reader, namespace, made) for namespace in namespaces)
+    return [link("checkpointheader", head.pk, f"Subgraph {subgraph_name(head)}") for head in heads if head]
 
 
 def channels(state: State) -> str:

@@ -1,6 +1,7 @@
 """A workflow's page: its sizes, and its checkpoints as a tree."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,10 +11,14 @@ from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
 from checkpoints.admin.rows import OWNER, ReadOnly
+from checkpoints.admin.showing import subgraph_links
 from checkpoints.errors import BrokenChain
+from checkpoints.inspector.lineages import caller
 from checkpoints.inspector.sizes import workflow_sizes
+from checkpoints.inspector.steps import Step, read_steps
 from checkpoints.inspector.verify import verify
 from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
 from workflows.models import Workflow
 
 _PER_PAGE = 200
@@ -84,9 +89,7 @@ class WorkflowAdmin(admin.ModelAdmin):
         if self.has_inspect_permission(request):
             workflow = kwargs["obj"]
             page = Paginator(_tree(workflow), _PER_PAGE).get_page(request.GET.get("page"))
-            headers = workflow.headers.in_bulk([pk for pk, *_ in page])
-            rows = [_row(headers[pk], *place) for pk, *place in page if pk in headers]
-            context.update(sizes=workflow_sizes(workflow), page=page, rows=rows)
+            context.update(sizes=workflow_sizes(workflow), page=page, rows=list(_rows(workflow, page)))
         return super().render_change_form(request, context, *args, **kwargs)
 
 
@@ -108,17 +111,29 @@ def _tree(workflow: Workflow) -> list[tuple[int, int, bool]]:
     return rows
 
 
-def _row(header: CheckpointHeader, indent: int, forks: int) -> dict[str, Any]:
-    row = {"header": header, "rails": "│ " * (indent - forks) + "├─" * forks + "●"}
+def _rows(workflow: Workflow, places: Sequence[tuple[int, int, bool]]) -> Iterator[dict[str, Any]]:
+    reader = Reader(workflow)
+    headers = reader.headers.in_bulk([pk for pk, *_ in places])
+    steps = _readable_steps(reader, [headers[pk] for pk, *_ in places if pk in headers])
+    lineage = None
+    for pk, indent, forks in places:
+        if header := headers.get(pk):
+            step, begins, lineage = steps.get(pk), header.lineage != lineage, header.lineage
+            yield {
+                "header": header,
+                "rails": "│ " * (indent - forks) + "├─" * forks + "●",
+                "step": step,
+                "caller": step and begins and caller(reader, header),
+                "subgraphs": step and subgraph_links(reader, step.subgraphs, header),
+            }
+
+
+def _readable_steps(reader: Reader, headers: list[CheckpointHeader]) -> dict[int, Step]:
+    """By header id. A damaged checkpoint is left out, and does not take the others with it."""
     try:
-        changed = [
-            channel for channel, source in header.contents.sources.items() if source.header_id == header.pk
-        ]
-        return {
-            **row,
-            "step": header.metadata_value("step"),
-            "source": header.metadata_value("source"),
-            "changed": changed,
-        }
+        return {step.header.pk: step for step in read_steps(reader, headers)}
     except BrokenChain:
-        return {**row, "source": "damaged"}
+        if len(headers) == 1:
+            return {}
+        middle = len(headers) // 2
+        return _readable_steps(reader, headers[:middle]) | _readable_steps(reader, headers[middle:])

@@ -25,6 +25,15 @@ class Difference(NamedTuple):
     line: int | None = None  # in a text: `old` and `new` are whole lines, from this one of the new text on
 
 
+def place(path: Path) -> str:
+    """Such as `messages[3].content` or `files["/a.md"]`."""
+    parts = (
+        f".{key}" if isinstance(key, str) and key.isidentifier() else json.dumps([key], ensure_ascii=False)
+        for key in path[1:]
+    )
+    return f"{path[0]}{''.join(parts)}"
+
+
 def differences(path: Path, before: Value | None, after: Value | None) -> Iterator[Difference]:
     """`None` is a value that is absent. Only the items whose bytes differ are decoded."""
     old, new = (None if value is None else content_of(value) for value in (before, after))

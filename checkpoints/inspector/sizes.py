@@ -1,11 +1,21 @@
 """How much space things take."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from django.apps import apps
+from django.contrib.auth import get_user_model
 from django.db.models import Sum
 from django.db.models.functions import Length
 
+from checkpoints.models import (
+    CheckpointBlob,
+    CheckpointChunk,
+    CheckpointHeader,
+    CheckpointWrite,
+    LegacyCheckpoint,
+)
 from workflows.db import connections, statements
 from workflows.models import Workflow
 
@@ -13,29 +23,79 @@ SQLITE_SIZE = (
     "SELECT (page_count - freelist_count) * page_size "
     "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
 )
+_SUMS: dict[Any, dict[str, Sum]] = {
+    CheckpointHeader: {"headers": Sum(Length("body")), "full_snapshots": Sum("full_size")},
+    CheckpointBlob: {"blobs": Sum(Length("data"))},
+    LegacyCheckpoint: {"legacy": Sum(Length("data"))},
+    CheckpointWrite: {"writes": Sum(Length("data"))},
+    CheckpointChunk: {"chunks": Sum(Length("data"))},
+}
 
 
 class Sizes(NamedTuple):
     """Bytes of data, without the database's own overhead."""
 
-    headers: int
-    blobs: int
-    legacy: int
-    writes: int
-    full_snapshots: int
+    headers: int = 0
+    blobs: int = 0
+    legacy: int = 0
+    writes: int = 0
+    chunks: int = 0  # shared by blobs and pending writes
+    full_snapshots: int = 0  # what the states would take if each were stored whole
 
     @property
     def stored(self) -> int:
-        return self.headers + self.blobs + self.legacy
+        """What the states take. Pending writes are apart, since full snapshots would need them too."""
+        return self.headers + self.blobs + self.legacy + self.chunks
+
+    @property
+    def total(self) -> int:
+        return self.stored + self.writes
+
+    @property
+    def saving(self) -> str:
+        """The states as stored, against full snapshots, in words and to two digits."""
+        if not (self.stored and self.full_snapshots):
+            return ""
+        low, high = sorted((self.stored, self.full_snapshots))
+        times = float(f"{high / low:.2g}")
+        if times == 1:
+            return "the same size"
+        return f"{times:,.{1 if times < 10 else 0}f}× {'smaller' if low == self.stored else 'larger'}"
+
+
+class Storage(NamedTuple):
+    """The whole installation. The lists hold the largest, by `Sizes.total`."""
+
+    sizes: Sizes
+    on_disk: int
+    workflows: list[tuple[Workflow, Sizes]]
+    owners: list[tuple[Any, Sizes]]
 
 
 def workflow_sizes(workflow: Workflow) -> Sizes:
-    headers = workflow.headers.aggregate(
-        stored=Sum(Length("body"), default=0), full=Sum("full_size", default=0)
+    return _sum(_by_workflow(workflow=workflow).values())
+
+
+def bytes_stored(owner_id: Any = None) -> int:
+    """`Sizes.total` of one owner's workflows, or of all. It reads the length of each of their rows."""
+    only = {} if owner_id is None else {"workflow__owner": owner_id}
+    return _sum(_by_workflow(**only).values()).total
+
+
+def storage(largest: int) -> Storage:
+    """It reads the length of every row."""
+    by_workflow = _by_workflow()
+    owned = defaultdict(list)
+    for pk, owner_id in Workflow.objects.values_list("pk", "owner"):
+        if pk in by_workflow:
+            owned[owner_id].append(by_workflow[pk])
+    by_owner = {owner_id: _sum(sizes) for owner_id, sizes in owned.items()}
+    return Storage(
+        _sum(by_workflow.values()),
+        database_size(),
+        _largest(by_workflow, Workflow.objects.select_related("owner"), largest),
+        _largest(by_owner, get_user_model()._default_manager, largest),
     )
-    tables = (workflow.blobs, workflow.legacy_checkpoints, workflow.writes)
-    blobs, legacy, writes = (rows.aggregate(size=Sum(Length("data"), default=0))["size"] for rows in tables)
-    return Sizes(headers["stored"], blobs, legacy, writes, headers["full"])
 
 
 def database_size() -> int:
@@ -45,3 +105,21 @@ def database_size() -> int:
         sql = "SELECT sum(pg_total_relation_size(to_regclass(name))) FROM unnest(%s::text[]) name"
         return int(statements.query(sql, [tables])[0][0])
     return int(statements.query(SQLITE_SIZE)[0][0])
+
+
+def _by_workflow(**only: Any) -> dict[int, Sizes]:
+    found: dict[int, dict[str, int]] = defaultdict(dict)
+    for model, sums in _SUMS.items():
+        for row in model.objects.filter(**only).values("workflow").annotate(**sums):
+            found[row.pop("workflow")].update(row)
+    return {pk: Sizes(**sums) for pk, sums in found.items()}
+
+
+def _sum(sizes: Iterable[Sizes]) -> Sizes:
+    return Sizes(*map(sum, zip(*sizes, strict=True)))
+
+
+def _largest(sizes: dict[Any, Sizes], rows: Any, count: int) -> list[tuple[Any, Sizes]]:
+    pks = sorted(sizes, key=lambda pk: sizes[pk].total, reverse=True)[:count]
+    found = rows.in_bulk(pks)
+    return [(found[pk], sizes[pk]) for pk in pks if pk in found]

@@ -3,6 +3,7 @@
 A step is a checkpoint, seen from its parent: the nodes that made it, and what they changed.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -53,6 +54,13 @@ class Step:
         return (
             end - start if start and end and start <= end and self.source == "loop" and self.nodes else None
         )
+
+    @property
+    def makers(self) -> str:
+        """`nodes` in words, with the tools that they ran, and a count for one that ran several times."""
+        labels = Counter(task.label for task in self.made_by)
+        labels.update(node for node in self.nodes if all(task.node != node for task in self.made_by))
+        return ", ".join(label if count == 1 else f"{label} × {count}" for label, count in labels.items())
 
     @property
     def errors(self) -> list[dict[str, str]]:

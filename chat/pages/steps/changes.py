@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from chat.messages.message import preview
 from chat.pages.steps.addresses import address_at
 from chat.pages.steps.folds import Fold, Locate, fold, said, summary
-from checkpoints.inspector.differences import Difference, Path, without_common_ends
+from checkpoints.inspector.differences import Difference, place, without_common_ends
 from checkpoints.models import CheckpointHeader
 
 _CONTEXT = 200  # characters shown on each side of the words that changed
@@ -53,15 +53,6 @@ def locator(header: CheckpointHeader, **root: Any) -> Locate:
         return address_at(header, "step_value", **root, path=path and json.dumps(path), **query)
 
     return locate
-
-
-def place(path: Path) -> str:
-    """Such as `messages[3].content` or `files["/a.md"]`."""
-    parts = (
-        f".{key}" if isinstance(key, str) and key.isidentifier() else json.dumps([key], ensure_ascii=False)
-        for key in path[1:]
-    )
-    return f"{path[0]}{''.join(parts)}"
 
 
 def glimpse(difference: Difference) -> str:

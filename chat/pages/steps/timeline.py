@@ -1,6 +1,5 @@
 """The list of steps, newest first, with subgraphs in place."""
 
-from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
 from itertools import takewhile, zip_longest
@@ -160,13 +159,9 @@ def part_asked(query: dict[str, Any]) -> Path:
 
 
 def title(step: Step) -> str:
-    """The nodes that made a step, with a count for one that ran several times."""
-    labels = Counter(task.label for task in step.made_by)
-    labels.update(node for node in step.nodes if all(task.node != node for task in step.made_by))
-    if set(labels) == {"__start__"}:
+    if step.nodes == ["__start__"] and step.source == "loop":
         return "Start"
-    nodes = ", ".join(label if count == 1 else f"{label} × {count}" for label, count in labels.items())
-    return _SOURCES.get(step.source or "") or nodes or "Checkpoint"
+    return _SOURCES.get(step.source or "") or step.makers or "Checkpoint"
 
 
 def duration(span: timedelta | None) -> str:

@@ -1,0 +1,7 @@
+"""Django's admin, with Threadfold's front page."""
+
+from django.contrib.admin import apps
+
+
+class AdminConfig(apps.AdminConfig):
+    default_site = "config.admin_site.AdminSite"
