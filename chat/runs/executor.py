@@ -119,9 +119,8 @@ async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> boo
             elif isinstance(data[0], AIMessageChunk):
                 drafts.add(data[0])
     except Exception as failure:
-        run.failed_node = failed_node(
-            failure
-        )  # here, since a `TimeoutError` leaves the loop without its notes
+        # Here, because a `TimeoutError` loses its notes on the way to another thread.
+        run.failed_node = failed_node(failure)
         raise
     drafts.drop_all()
     return paused
