@@ -8,11 +8,10 @@ from chat.pages.base import came_from, render
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
     """It never offers to send the same form again, since another site may have written it."""
-    is_form = request.content_type == "application/x-www-form-urlencoded"  # an upload is left unread
     context = {
         "back": came_from(request),
         "logging_out": request.path == reverse("logout"),
-        "draft": request.POST.get("content") if is_form else None,
+        "draft": request.POST.get("content"),
         "reason": reason,
     }
     return render(request, "account/stale.html", context, 403)

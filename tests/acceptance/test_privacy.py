@@ -7,7 +7,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 
 from tests.support.api import Api
-from workflows.models import Workflow
+from workflows.models import Share, Workflow
 
 PUBLIC = {
     "/accounts/login/",
@@ -18,8 +18,12 @@ PUBLIC = {
     "/api/v1/docs/",
     "/api/v1/",
     "/healthz",
+    "/metrics",  # it has a token of its own
 }
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
+# What a reader may POST. Each leaves the workflow as it is.
+OPEN_TO_READERS = {"/workflows/<int:id>/copy/"}
+UNDER_A_WORKFLOW = "workflows/<int:id>/"
 
 
 def routes(patterns, prefix="/"):
@@ -60,20 +64,57 @@ def test_a_stranger_reaches_only_the_public_routes(paths, client):
                 assert "/login/" in response.url, path
 
 
-def test_another_owner_sees_and_changes_nothing(paths, django_user_model):
-    other = Api(django_user_model.objects.create_user("bob"))
+@pytest.fixture
+def other(django_user_model):
+    return Api(django_user_model.objects.create_user("bob"))
+
+
+def graphql(api):
+    mine = Workflow.objects.get(thread_id="private thread")
+    asked = f'workflowId: "{mine.pk}"'
+    query = f"""{{ duoWorkflowWorkflows({asked}) {{ nodes {{ threadId }} }}
+        duoWorkflowBranches({asked}, threadTs: "{mine.newest_ts}") {{ hasMore }} }}"""
+    return api.client.post("/api/graphql", {"query": query}, "application/json").json()["data"]
+
+
+def test_a_reader_sees_what_the_owner_does_and_changes_nothing(paths, api, other):
+    api.call("POST", "shares/", {"user": "bob"}, 201)
+    api.client.force_login(api.user)
+    other.client.force_login(other.user)
+    for route, path in paths.items():
+        if UNDER_A_WORKFLOW not in route:
+            continue
+        changes = {other.client.generic(method, path).status_code for method in METHODS[1:]}
+        assert changes <= {403, 405} or route in OPEN_TO_READERS, path
+        read = other.client.get(path)
+        is_form_to_change = 403 in changes and not path.startswith("/api/")
+        assert read.status_code in (403 if is_form_to_change else None, api.client.get(path).status_code), (
+            path
+        )
+        if not read.streaming:
+            forms = re.findall(r'<form[^>]* method="post"[^>]*>', read.text)
+            assert [each for each in forms if "/logout/" not in each and "/copy/" not in each] == [], path
+    assert "private words" in other.client.get(paths["/workflows/<int:id>/"]).text
+    assert graphql(other) == graphql(api)
+    assert graphql(other)["duoWorkflowWorkflows"]["nodes"] == [{"threadId": "private thread"}]
+    assert other.call("DELETE", f"shares/{Share.objects.get().pk}/", status=404)["code"] == "not_found"
+
+
+@pytest.mark.parametrize("was_a_reader", [False, True], ids=["another owner", "a former reader"])
+def test_anyone_else_sees_and_changes_nothing(paths, api, other, was_a_reader):
+    if was_a_reader:
+        share = api.call("POST", "shares/", {"user": "bob"}, 201)
+        other.client.force_login(other.user)
+        assert "private words" in other.client.get(paths["/workflows/<int:id>/"]).text
+        api.call("DELETE", f"shares/{share['id']}/", status=204)
+    assert other.get("workflows/", shared="true", q="private")["results"] == []
     for route, path in paths.items():
         other.client.force_login(other.user)
         responses = [other.client.generic(method, path, "{}", "application/json") for method in METHODS]
         assert not any(b"private" in each.getvalue() for each in responses), path
-        if "<int:id>" in route:
+        if UNDER_A_WORKFLOW in route:
             assert {each.status_code for each in responses} - {405} == {404}, path
-    mine = Workflow.objects.get(thread_id="private thread")
-    asked = f'workflowId: "{mine.pk}"'
-    query = f"""{{ duoWorkflowWorkflows({asked}) {{ nodes {{ id }} }}
-        duoWorkflowBranches({asked}, threadTs: "{mine.newest_ts}") {{ hasMore }} }}"""
-    data = other.client.post("/api/graphql", {"query": query}, "application/json").json()["data"]
-    assert data == {"duoWorkflowWorkflows": {"nodes": []}, "duoWorkflowBranches": None}
+    assert graphql(other) == {"duoWorkflowWorkflows": {"nodes": []}, "duoWorkflowBranches": None}
 
 
 def test_no_method_on_any_route_is_a_server_error(paths, api):

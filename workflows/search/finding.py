@@ -10,7 +10,7 @@ from workflows.models import Workflow
 from workflows.search import index, metadata, updating, words
 
 LONGEST_QUERY = 200
-_SECONDS_TO_CATCH_UP = 20
+SECONDS_TO_CATCH_UP = 20
 
 
 class Found(NamedTuple):
@@ -23,7 +23,7 @@ def find(workflows: QuerySet[Workflow], query: str, values: Mapping[str, str]) -
     limits.check_name("q", query, LONGEST_QUERY)
     if not query.strip() and not values:
         return Found(workflows)
-    unindexed = updating.catch_up(workflows, _SECONDS_TO_CATCH_UP)
+    unindexed = updating.catch_up(workflows, SECONDS_TO_CATCH_UP)
     for key, value in values.items():
         workflows = metadata.having(workflows, key, value)
     if query.strip():

@@ -4,7 +4,6 @@ import logging
 import math
 import threading
 import time
-from contextlib import suppress
 from functools import partial
 
 from django.db.models import F, QuerySet
@@ -64,10 +63,16 @@ def _changed(workflows: QuerySet[Workflow]) -> list[int]:
 
 
 def _update(workflow_id: int) -> None:
-    with suppress(NotFound):  # it has been deleted
+    try:
         for _ in range(_TRIES):
             if _try_to_update(Workflow.objects.existing(workflow_id)):
                 return
+    except NotFound:
+        pass  # it has been deleted
+    except connections.OUTAGES:
+        raise
+    except Exception:  # one workflow must not take the search of all others away
+        logger.exception("Workflow %s could not be indexed.", workflow_id)
 
 
 def _try_to_update(workflow: Workflow) -> bool:

@@ -1,0 +1,124 @@
+"""The list and the search inside a conversation find the same."""
+
+import json
+
+import pytest
+from langchain_core.messages import HumanMessage
+from langgraph.graph import START, MessagesState, StateGraph
+
+from chat.models import Run
+from tests.support.api import said
+
+# A text, a query that finds it, and what is marked.
+FOUND = [
+    ("Über uns", "über", ["Über"]),
+    ("Café Zürich", "CAFE zurich", ["Café", "Zürich"]),
+    ("the re\u0301sume\u0301 is late", "résumé", ["re\u0301sume\u0301"]),
+    ("Große Straße nach Łódź", "strasse lodz", ["Straße", "Łódź"]),
+    ("ΟΔΥΣΣΕΥΣ", "Οδυσσεύς", ["ΟΔΥΣΣΕΥΣ"]),
+    ("It’s “fine”", 'it\'s "fine"', ["It", "s", "fine"]),
+    ("This is it. The **total price** is 5", "total price is", ["total", "price", "is"]),
+    ("un**believ**able", "unbelievable", ["unbelievable"]),
+    ("price*quantity", "quantity", ["quantity"]),
+    ("The cancellation", "cancel", ["cancel"]),
+    ("我想预订**去北京**的机票", "预订去北京", ["预订去北京"]),
+    ("订单ABC123已取消", "abc123 消", ["ABC123", "消"]),
+    ("東京のホテルをガイドする", "ﾎﾃﾙ ｶﾞｲﾄﾞ", ["ホテル", "ガイド"]),
+    ("서울에서 만나요", "서울", ["서울"]),
+    ("हिन्दी भाषा", "भाषा", ["भाषा"]),
+    ("Well done 👍️", "👍", ["👍"]),
+    (json.dumps({"guest": "Müller", "note": "one\nzebra"}), "muller zebra", ["Müller", "zebra"]),
+]
+
+
+def listed(api, query):
+    return [each["id"] for each in api.get("workflows/", q=query)["results"]]
+
+
+def hits(thread, query):
+    return thread.get("search/", q=query)["results"]
+
+
+def marked(hit):
+    return [piece["text"].rstrip("\ufe0f") for piece in hit["passage"] if piece["marked"]]
+
+
+def test_spelling_makes_no_difference(api):
+    for number, (text, query, marks) in enumerate(FOUND):
+        thread = api.create(title="-", thread_id=str(number))
+        thread.put("1", None, {"messages": said(text)})
+        assert listed(api, query) == [thread.id], query
+        assert [marked(hit) for hit in hits(thread, query)] == [marks], query
+    for query in ("北京预订", "ホテルをカイト", "über cafe", "21", "ca"):
+        assert listed(api, query) == [], query
+
+
+def test_tools_and_other_branches_are_found(api):
+    thread = api.create(title="Trip")
+    call = {"id": "c", "name": "get_booking", "args": {"city": "Tromsø"}}
+    first = [
+        *said("Where to?"),
+        {"id": "a", "role": "assistant", "content": "", "tool_calls": [call]},
+        {"id": "r", "role": "tool", "tool_call_id": "c", "content": '{"code": "ZFA04Y", "price": 1.50}'},
+    ]
+    thread.put("1", None, {"messages": first[:1]})
+    thread.put("2", "1", {"messages": first})
+    thread.put("3", "1", {"messages": said("Where to?", "Nowhere")})
+
+    def places(query):
+        return [(hit["message_id"], hit["head"]) for hit in hits(thread, query)]
+
+    for query in ("get_booking", "tromso", "zfa04y 1.50", "trip nowhere ZFA04Y"):
+        assert listed(api, query) == [thread.id], query
+    assert places("get_booking") == places("tromso") == [("a", "2")]
+    assert places("zfa04y 1.50") == places("FA04") == [("r", "2")]
+    assert places("trip nowhere ZFA04Y") == [("r", "2"), ("Nowhere", "3")]
+    assert places("nowhere elephant") == []
+
+
+def test_a_text_that_was_rewritten_is_found_where_it_stood(api):
+    thread = api.create(title="-")
+    question, reply = said("Ask", "A long answer")
+    thread.put("1", None, {"messages": [question, reply]})
+    assert listed(api, "long") == [thread.id]
+    thread.put("2", "1", {"messages": [question, {**reply, "content": "[cleared]"}]})
+    assert listed(api, "cleared") == listed(api, "long") == [thread.id]
+    assert [hit["head"] for hit in (*hits(thread, "long"), *hits(thread, "cleared"))] == ["1", "2"]
+
+
+def test_an_error_is_found_though_no_checkpoint_follows_it(api, new_saver):
+    causes = ["Quota exhausted", "Gateway melted"]
+
+    def fail(state):
+        raise RuntimeError(causes.pop(0))
+
+    inner = StateGraph(MessagesState).add_node(fail).add_edge(START, "fail").compile()
+    outer = StateGraph(MessagesState).add_node("inner", inner).add_edge(START, "inner")
+    graph, config = outer.compile(checkpointer=new_saver()), {"configurable": {"thread_id": "t"}}
+    for given, word in (({"messages": [HumanMessage("Go")]}, "exhausted"), (None, "melted")):
+        with pytest.raises(RuntimeError):
+            graph.invoke(given, config)
+        assert listed(api, word) == [api.thread().id]
+        [hit] = hits(api.thread(), word)
+        assert (hit["message_type"], hit["message_id"], marked(hit)) == ("error", None, [word])
+
+
+def test_a_question_and_a_runs_error_are_found(api):
+    thread = api.create(title="-")
+    thread.say("Help me choose")
+    Run.objects.update(error="The provider is overloaded.")
+    label = thread.messages()[-1]["clarification"]["options"][1]["label"]
+    assert listed(api, label) == listed(api, "overloaded") == [thread.id]
+    assert [hit["message_type"] for hit in (*hits(thread, label), *hits(thread, "overloaded"))] == [
+        "agent",
+        "error",
+    ]
+
+
+def test_a_damaged_message_hides_only_itself(api):
+    thread = api.create(title="-")
+    thread.put("1", None, {"messages": said("sound")})
+    thread.put("2", "1", {"messages": said("sound", "damaged")})
+    api.user.threadfold_workflows.get().blobs.filter(header__thread_ts="2").update(data=b"\xff")
+    assert listed(api, "sound") == [thread.id]
+    assert len(hits(thread, "sound")) == 1
