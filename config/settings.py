@@ -78,7 +78,7 @@ INSTALLED_APPS = [
     "chat",
     "checkpoints",
     "workflows",
-    "django.contrib.admin",
+    "config.apps.AdminConfig",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",

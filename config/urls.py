@@ -11,8 +11,6 @@ from chat.api import metrics
 from workflows.api.base import no_such_route
 from workflows.middleware.outage import healthz
 
-admin.site.site_header = admin.site.site_title = "Threadfold admin"
-
 _api: list[URLPattern | URLResolver] = [
     path("", include("workflows.urls")),
     path("", include("checkpoints.urls")),

@@ -11,6 +11,7 @@ from chat.live.status import Status, set_status
 from chat.models import ACTIVE_STATUSES, Run
 from chat.runs import lease
 from chat.tree.conversation import Conversation
+from chat.tree.waiting import open_interrupts
 from workflows.conf import options
 from workflows.db import connections
 from workflows.errors import NotFound
@@ -58,7 +59,7 @@ def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None
             return
         conversation = Conversation(workflow)
         tip = conversation.tip()
-        waiting = paused or (tip and (tip.asking or conversation.interrupts(tip.header)))
+        waiting = paused or (tip and (tip.asking or open_interrupts(conversation.reader, tip.header)))
         set_status(workflow, Status.INPUT_REQUIRED if waiting else Status.IDLE)
 
 
