@@ -26,6 +26,7 @@ _workflow_api = [
     path("search/", SearchViews.as_view({"get": "search"})),
     path("export/", TurnViews.as_view({"get": "export"}), name="export"),
     path("attachments/<key>/<name>/", AttachmentViews.as_view({"get": "attachment"}), name="attachment"),
+    path("state/", TurnViews.as_view({"post": "edit_state"})),
     path("events/", EventViews.as_view({"get": "events"}), name="events"),
     path("runs/<uuid:run_id>/", TurnViews.as_view({"get": "run"})),
     path("runs/<uuid:run_id>/cancel/", TurnViews.as_view({"post": "cancel"})),
@@ -36,6 +37,8 @@ api_urlpatterns = [path("workflows/<int:id>/", include(_workflow_api))]
 _workflow_pages = [
     path("", conversation.show, name="conversation"),
     path("send/", actions.send, name="send"),
+    path("answer/", actions.answer, name="answer"),
+    path("copy/", actions.continue_copy, name="copy"),
     path("runs/<uuid:run_id>/stop/", actions.stop, name="stop"),
     path("runs/<uuid:run_id>/retry/", actions.retry, name="retry"),
     path("settings/", actions.change_settings, name="settings"),

@@ -40,6 +40,7 @@ class Card:
     calls: list[Call]
     folded: list[Entry] = field(default_factory=list)
     answer_switch: Switch | None = None
+    answers: list[Any] = field(default_factory=list)  # see `interrupts.add_answers`
 
     @property
     def is_reply(self) -> bool:

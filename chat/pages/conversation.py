@@ -9,6 +9,7 @@ from chat.live import sse
 from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.pages.base import link, page, render
 from chat.pages.choosing import choose
+from chat.pages.interrupts import waiting_context
 from chat.pages.queries import ConversationQuery
 from chat.pages.search import search_context
 from chat.pages.window import window
@@ -76,7 +77,7 @@ def _state(conversation: Conversation, tip: Tip, asked: Run | None) -> dict[str,
         "address": address,
         "refresh": address if goes_on or running else follow,
         "continuation": goes_on and follow,
-        "interrupts": conversation.interrupts(tip.header),
+        **waiting_context(conversation, tip),
         "total_tokens": conversation.total_tokens(tip),
         "plan": _steps(plain(plan)) if plan else [],
     }

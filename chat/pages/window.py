@@ -5,6 +5,7 @@ from typing import Any
 from chat.models import Tip
 from chat.pages.base import link
 from chat.pages.cards import cards, continues_a_card
+from chat.pages.interrupts import add_answers
 from chat.tree.conversation import Conversation
 
 _PAGE = 60
@@ -34,7 +35,7 @@ def window(
     low, high = (entries[0].node.depth, entries[-1].node.depth) if entries else (0, tip.depth)
     workflow, head = conversation.workflow, tip.header.thread_ts
     return {
-        "cards": cards(conversation, entries),
+        "cards": add_answers(conversation, tip, cards(conversation, entries)),
         "older": low > 1 and link(workflow, head=head, before=low),
         "newer": high < tip.depth and link(workflow, head=head, after=high),
     }
