@@ -12,6 +12,7 @@ from chat.pages.choosing import choose
 from chat.pages.interrupts import waiting_context
 from chat.pages.queries import ConversationQuery
 from chat.pages.search import search_context
+from chat.pages.turn_forms import MOST_FILE_BYTES, MOST_FILES
 from chat.pages.window import window
 from chat.runs import lifecycle
 from chat.tree.conversation import Conversation
@@ -42,6 +43,8 @@ def branch_page(
         "address": link(workflow),
         "refresh": link(workflow),
         "key": uuid.uuid4().hex,  # a form that is sent twice starts one run
+        "most_files": MOST_FILES,
+        "most_file_bytes": MOST_FILE_BYTES,
         **extra,
     }
     if tip:

@@ -1,3 +1,4 @@
+import base64
 import re
 import threading
 
@@ -93,6 +94,32 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_retried(page, api, pro
     button(page, "Try again").click()
     shows(page, "A story", "The end.")
     expect(box).to_have_value("typed meanwhile")
+
+
+def test_files_are_chosen_pasted_removed_and_limited(page, api):
+    thread = api.create()
+    page.goto(f"/workflows/{thread.id}/")
+    picker, attached = page.get_by_label("Attach files"), page.locator("#attached li")
+    for name, data in (("notes.txt", b"milk"), ("wrong.txt", b"no"), ("huge.txt", bytes(10 * 2**20))):
+        picker.set_input_files({"name": name, "mimeType": "text/plain", "buffer": data})
+    expect(page.locator("#problem")).to_have_text(
+        "Not attached: huge.txt. Attach up to 10 files, 10 MiB in all."
+    )
+    button(page, "Remove wrong.txt").click()
+    paste = """(box, bytes) => {
+        const clipboardData = new DataTransfer();
+        clipboardData.items.add(new File([new Uint8Array(bytes)], "dot.gif", { type: "image/gif" }));
+        box.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true, cancelable: true }));
+    }"""
+    dot = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
+    message_box(page).evaluate(paste, list(dot))
+    expect(attached).to_contain_text(["notes.txt", "dot.gif"])
+
+    send(page, "Say thanks\nand more")
+    expect(page.locator("#m1 img")).to_have_js_property("naturalWidth", 1)
+    expect(attached).to_have_count(0)
+    expect(message_box(page)).to_have_value("")
+    assert [part["type"] for part in thread.messages()[0]["parts"]] == ["text", "text-plain", "image"]
 
 
 def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, saver):

@@ -11,7 +11,9 @@ from django.test import Client
 from chat.models import Bookmark, Run
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
+from tests.support import graphs
 from tests.support.api import said
+from tests.support.graphs import say
 from workflows.models import Share, Workflow
 
 
@@ -84,8 +86,14 @@ def test_a_reader_is_offered_no_change(browser, reader, api):
     page = reader.get(path)
     assert "Help me choose" in page.text
     assert "ada shares this conversation" in page.text
-    assert posts_to(page) <= {f"{path}copy/"}
+    assert posts_to(page) == {f"{path}copy/"}
     assert "Delete" not in page.text
+
+
+def test_an_external_workflow_offers_a_copy_in_place_of_any_turn(browser, api, saver):
+    say(graphs.echo.compile(saver), "Say 1")
+    path = f"/workflows/{api.thread().id}/"
+    assert posts_to(browser.get(path)) == {f"{path}settings/", f"{path}copy/"}
 
 
 def test_only_a_reply_offers_regenerate(browser, api):
