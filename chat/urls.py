@@ -43,6 +43,7 @@ _workflow_pages = [
     path("runs/<uuid:run_id>/retry/", actions.retry, name="retry"),
     path("settings/", actions.change_settings, name="settings"),
     path("delete/", deleting.delete, name="delete"),
+    path("steps/", include("chat.pages.steps.urls")),
     path("tree/", exploring.tree, name="tree"),
     path("search/", search.search, name="search"),
     path("search/best/", search.open_best, name="found"),

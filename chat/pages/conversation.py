@@ -12,6 +12,7 @@ from chat.pages.choosing import choose
 from chat.pages.interrupts import waiting_context
 from chat.pages.queries import ConversationQuery
 from chat.pages.search import search_context
+from chat.pages.steps.in_chat import beside_messages, subagents
 from chat.pages.turn_forms import MOST_FILE_BYTES, MOST_FILES
 from chat.pages.window import window
 from chat.runs import lifecycle
@@ -49,10 +50,11 @@ def branch_page(
     }
     if tip:
         context |= window(conversation, tip, before=query["before"], after=query["after"], at=query["at"])
+        context["subagents"] = subagents(conversation.reader, tip, context["cards"])
     if request.headers.get("HX-Request"):
         return render(request, "conversation/cards.html", {**context, "part": True})
     if tip:
-        context |= _state(conversation, tip, run)
+        context |= _state(conversation, tip, run) | beside_messages(conversation.reader, tip)
     context |= search_context(request, conversation)
     return render(request, "conversation/page.html", context, status)
 

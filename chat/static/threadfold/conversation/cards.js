@@ -2,36 +2,27 @@
 import { morph } from "./morph.js";
 import { byId } from "./page.js";
 
-const cardsIn = (root) => [...root.querySelectorAll(".card")];
+const byKey = (root) => new Map([...root.querySelectorAll(".card")].map((card) => [card.dataset.key, card]));
 
-// `fresh` holds a branch's newest cards. Gives those that are new, and whether any shown ones had to go.
+// `fresh` holds a branch's newest cards. Tells whether any shown card had to go, being of another branch.
 export function mergeCards(fresh) {
   const list = byId("cards");
-  const shown = new Map(cardsIn(list).map((card) => [card.dataset.key, card]));
-  const incoming = cardsIn(fresh);
-  const joint = shown.get(incoming[0]?.dataset.key);
-  if (joint) fresh.querySelector(".older")?.remove(); // all that lies above the joint stays
-  const added = [];
-  let next = joint ?? list.firstElementChild;
+  const [shown, incoming] = [byKey(list), byKey(fresh)];
+  const parts = [...list.children];
+  // Where both have the same first card, the older ones above it belong to this branch too.
+  const joint = parts.indexOf(shown.get([...incoming.keys()][0]));
+  if (joint >= 0) fresh.querySelector(".older")?.remove();
+  const obsolete = parts.slice(Math.max(joint, 0)).filter((part) => !incoming.has(part.dataset.key));
+  for (const part of obsolete) part.remove();
+  let previous;
   for (const part of [...fresh.children]) {
-    const old = part.dataset.key && shown.get(part.dataset.key);
-    if (old) {
-      while (next !== old) next = removeAndAdvance(next);
-      next = old.nextElementSibling;
-      morph(old, part);
-    } else {
-      list.insertBefore(part, next);
-      added.push(part);
-    }
+    const old = shown.get(part.dataset.key);
+    if (old) morph(old, part);
+    else if (previous) previous.after(part);
+    else list.prepend(part);
+    previous = old ?? part;
   }
-  while (next) next = removeAndAdvance(next);
-  return { added, switched: [...shown.values()].some((card) => !card.isConnected) };
-}
-
-function removeAndAdvance(element) {
-  const next = element.nextElementSibling;
-  element.remove();
-  return next;
+  return obsolete.some((part) => part.matches(".card"));
 }
 
 // Cards that were not drawn again still name the head that the branch had then.

@@ -7,8 +7,11 @@ document.addEventListener("reset", ({ target }) => {
   for (const field of target.elements) edited.delete(field);
 });
 
+// An element with data-keep holds what was loaded into it, until the server gives it another value.
+const isKept = (old, fresh) => old.dataset?.keep !== undefined && old.dataset.keep === fresh.dataset?.keep;
+
 const callbacks = {
-  beforeNodeMorphed: (old, fresh) => !(edited.has(old) && old.name === fresh.name),
+  beforeNodeMorphed: (old, fresh) => !isKept(old, fresh) && !(edited.has(old) && old.name === fresh.name),
   beforeAttributeUpdated: (name) => name !== "open",
 };
 

@@ -11,10 +11,11 @@ import { keepingPlace, scrollToEnd } from "./scroll.js";
 export function redraw(page, { toEnd = false } = {}) {
   const before = { ...state() };
   const readingFurtherUp = !toEnd && byId("cards").querySelector(".newer");
-  let merged = { added: [], switched: false };
+  const said = lastSaid();
+  let switched = false;
   addCopyButtons(page);
   keepingPlace(() => {
-    if (!readingFurtherUp) merged = mergeCards(page.getElementById("cards"));
+    if (!readingFurtherUp) switched = mergeCards(page.getElementById("cards"));
     for (const part of document.querySelectorAll("[data-live]")) {
       const fresh = page.getElementById(part.id);
       if (fresh) morph(part, fresh);
@@ -25,13 +26,18 @@ export function redraw(page, { toEnd = false } = {}) {
   moveHead(before.head, state().head);
   htmx.process(document.body);
   document.title = page.title;
-  nameTheBranch({ switched: toEnd && merged.switched, keepPlace: !toEnd && before.head === state().head });
-  announce(merged.added);
+  nameTheBranch({ switched: toEnd && switched, keepPlace: !toEnd && before.head === state().head });
+  announce(said, lastSaid());
   document.dispatchEvent(new CustomEvent("threadfold:redrawn", { detail: { before } }));
 }
 
-function announce(cards) {
-  const said = cards.findLast((card) => card.matches(".other"));
-  const words = said?.querySelector(".open .asks") ?? said?.querySelector(":scope > .text");
-  if (words) byId("announcer").textContent = words.textContent.trim();
+// What the agent said last, for a screen reader. A question can arrive later than its card.
+function lastSaid() {
+  const card = byId("cards").querySelector(".card.other:last-child");
+  const words = card?.querySelector(".open .asks") ?? card?.querySelector(":scope > .text");
+  return { key: card?.dataset.key, words: words?.textContent.trim() ?? "" };
+}
+
+function announce(before, now) {
+  if (now.key !== before.key || now.words !== before.words) byId("announcer").textContent = now.words;
 }

@@ -44,7 +44,7 @@ function listen() {
   stream?.close();
   if (document.hidden) return;
   stream = new EventSource(`${state().events}?last_event_id=${cursor}`);
-  const listeners = { token: onToken, message: onNews, status: onNews, open: onOpen, error: onError };
+  const listeners = { token: onToken, message: onNews, status: onNews, step: onNews, open: onOpen, error: onError };
   for (const [name, listener] of Object.entries(listeners)) stream.addEventListener(name, listener);
 }
 
