@@ -1,8 +1,10 @@
 """A ZIP as a chat program sends it: files of conversations, and the attachments that they point to."""
 
 import base64
+import io
 import mimetypes
 import re
+import shutil
 import zipfile
 import zlib
 from pathlib import PurePosixPath
@@ -14,14 +16,26 @@ from workflows.errors import Invalid, TooLarge
 DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")  # ChatGPT begins a file's name with its id
 _ENCRYPTED = 1  # among an entry's flags
+_LARGEST_READ = 32 * 2**20
+
+
+class SmallReads(io.BufferedReader):
+    """`zipfile` reads a ZIP's whole list of files at once, and builds an object for each."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > _LARGEST_READ:
+            raise TooLarge(f"The ZIP's list of files is larger than the limit of {_LARGEST_READ:,} bytes.")
+        return super().read(size)
 
 
 class Archive:
     """Nothing is unpacked to disk. `zipfile` inflates no entry past the size that the entry declares."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
+    def __init__(self, stream: SmallReads) -> None:
         try:
             self._zip = zipfile.ZipFile(stream)
+        except TooLarge:
+            raise
         except (*DAMAGED, ValueError) as error:
             raise Invalid(f"The ZIP is damaged or was not downloaded whole ({error}).") from None
         entries = [each for each in self._zip.infolist() if not _is_clutter(each)]
@@ -52,9 +66,10 @@ class Archive:
 
     def contents(self, file_id: str) -> dict[str, Any]:
         """The fields that make a block hold this attachment."""
-        entry = self._by_id[file_id]
+        entry, buffer = self._by_id[file_id], io.BytesIO()
         with self.open(entry) as file:
-            data = base64.b64encode(file.read(entry.file_size)).decode()
+            shutil.copyfileobj(file, buffer)  # in pieces, since one `read()` would inflate without bound
+        data = base64.b64encode(buffer.getvalue()).decode()
         return {"base64": data, "mime_type": mimetypes.guess_type(entry.filename)[0]}
 
     @staticmethod

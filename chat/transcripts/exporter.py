@@ -11,7 +11,6 @@ from chat.messages.loose import object_of
 from chat.messages.message import ANSWER, Message
 from chat.models import uploads  # noqa: F401
 from chat.transcripts.formats.openai import ROLES, TEXT_KEYS
-from chat.transcripts.markdown import markdown  # noqa: F401
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.versions import unfolded

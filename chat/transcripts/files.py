@@ -2,12 +2,12 @@
 
 import io
 from collections.abc import Iterator
-from typing import IO, NamedTuple
+from typing import IO, Any, NamedTuple
 
 from chat.transcripts import formats
-from chat.transcripts.archive import DAMAGED, Archive
+from chat.transcripts.archive import DAMAGED, Archive, SmallReads
 from chat.transcripts.attachments import attach
-from chat.transcripts.jsonstream import NotJSON, conversations
+from chat.transcripts.jsonstream import Unreadable, conversations
 from chat.transcripts.transcript import Note, Transcript
 from workflows.errors import Invalid, ThreadfoldError
 
@@ -24,7 +24,8 @@ class Found(NamedTuple):
 class File:
     """Iterating gives each conversation, and each thing that is none, in order."""
 
-    def __init__(self, name: str, stream: io.BufferedIOBase, size: int) -> None:
+    def __init__(self, name: str, stream: Any, size: int) -> None:
+        """`stream` is a binary file. Only a ZIP needs it to be seekable."""
         self._name, self._stream, self._size = name, stream, size
         self._done = 0
         self._archive: Archive | None = None
@@ -36,7 +37,7 @@ class File:
         return min(self._done / self._size, 1) if self._size else 0
 
     def __iter__(self) -> Iterator[Found]:
-        stream = io.BufferedReader(self._stream)  # type: ignore[type-var]
+        stream = SmallReads(self._stream)
         beginning = stream.peek()
         if beginning.startswith(b"PK"):
             yield from self._zipped(stream)
@@ -45,7 +46,7 @@ class File:
         else:
             yield from self._text(self._name, stream)
 
-    def _zipped(self, stream: IO[bytes]) -> Iterator[Found]:
+    def _zipped(self, stream: SmallReads) -> Iterator[Found]:
         try:
             archive = self._archive = Archive(stream)
         except ThreadfoldError as error:
@@ -72,7 +73,7 @@ class File:
         """Errors wait until something is recognised, so that a file of another kind gets just one."""
         start, recognised, passed_over = self._done, False, 0
         held: list[Found] = []
-        for position, data, end in conversations(io.TextIOWrapper(stream, "utf-8-sig")):
+        for position, data, end in conversations(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")):
             self._done, where = start + end, f"{name}, {position}"
             if parse := formats.parser_for(data):
                 yield from held
@@ -101,7 +102,7 @@ class File:
         if not problems:
             return Found(name, _NO_CONVERSATIONS)
         where, first = problems[0]
-        if self._archive and not isinstance(first, NotJSON):  # such as the account's details
+        if self._archive and not isinstance(first, Unreadable):  # such as the account's details
             return Found(name, _NO_CONVERSATIONS)
         if str(first) == _UNKNOWN:
             return Found(name, first)

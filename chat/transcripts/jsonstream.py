@@ -14,26 +14,27 @@ from workflows.errors import Invalid
 
 _CHUNK = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")  # joined files have a byte-order mark in the middle
+_NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how `surrogateescape` gives such a byte
 _LONGEST_TOKEN = 16  # an error this near the window's end may only mean that a token is cut off
 _decoder = json.JSONDecoder()
 
 
-class NotJSON(Invalid):
+class Unreadable(Invalid):
     """Text that cannot be read at all, as opposed to JSON that is no conversation."""
+
+
+class NotJSON(Unreadable):
+    """Its end is unknown, so what follows on its line is lost with it."""
 
 
 def conversations(file: TextIO) -> Iterator[tuple[str, Any, int]]:
     """Each conversation's position, data and end in characters. If it is not JSON, the data is the error."""
     window, first_loose, loose = _Window(file), "", 0
-    try:
-        for position, data in _values(window):
-            if _is_message(data):
-                first_loose, loose = first_loose or position, loose + 1
-            else:
-                yield position, data, window.passed
-    except UnicodeDecodeError:
-        problem = "The text from here on is not UTF-8. Save the file as UTF-8."
-        yield f"line {window.line}", NotJSON(problem), window.passed
+    for position, data in _values(window):
+        if _is_message(data):
+            first_loose, loose = first_loose or position, loose + 1
+        else:
+            yield position, data, window.passed
     if loose:
         problem = f"{loose} lines hold one message each. Put a conversation's messages in one list."
         yield first_loose, Invalid(problem), window.passed
@@ -113,8 +114,15 @@ class _Window:
             found = self._skip_to(re.compile(rf"\n\ufeff?[ \t]{{0,{indent}}}(?=[\[{{])"), indent + 3)
             rest = f"Reading goes on at line {self.line}." if found else "Nothing after it could be read."
             return NotJSON(f"{error} {rest}")
+        if problem := self._bad_byte(self._at + length):
+            data = Unreadable(problem)
         self.advance(length)
         return data
+
+    def _bad_byte(self, end: int) -> str | None:
+        if byte := _NOT_UTF8.search(self._text, self._at, end):
+            return f"The byte at {self._position(byte.start())} is not UTF-8. Save the file as UTF-8."
+        return None
 
     def _decode(self, ahead: int) -> tuple[Any, int]:
         while True:
@@ -128,9 +136,9 @@ class _Window:
                     limit = f"{options.MAX_CHECKPOINT_BYTES:,} bytes"
                     raise NotJSON(f"It is larger than the limit of {limit} for one conversation.") from None
                 if not (cut_off and self._read_more()):
-                    line, column = self._place(error.pos)
-                    cause = f"{error.msg.removesuffix(' at')} at line {line}, column {column + 1}"
-                    raise NotJSON(f"It is not valid JSON: {cause}.") from None
+                    cause = f"{error.msg.removesuffix(' at')} at {self._position(error.pos)}"
+                    problem = self._bad_byte(error.pos + 1) or f"It is not valid JSON: {cause}."
+                    raise NotJSON(problem) from None
             except (ValueError, RecursionError) as error:  # too many digits, or nested too deeply
                 raise NotJSON(f"It is not valid JSON: {error}.") from None
 
@@ -154,6 +162,10 @@ class _Window:
     def _spaces(self, ahead: int) -> int:
         spaces = _SPACE.match(self._text, self._at + ahead)
         return len(spaces[0]) if spaces else 0
+
+    def _position(self, index: int) -> str:
+        line, column = self._place(index)
+        return f"line {line}, column {column + 1}"
 
     def _place(self, index: int) -> tuple[int, int]:
         if lines := self._text.count("\n", self._at, index):

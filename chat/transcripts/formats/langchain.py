@@ -11,7 +11,7 @@ from workflows.errors import Invalid
 
 def recognises(data: Any) -> bool:
     messages = objects_in(data.get("messages") if isinstance(data, dict) else data)
-    return any(_is_langchains(each) for each in messages)
+    return any(map(_is_langchains, messages))
 
 
 def parse(data: Any) -> Transcript:
@@ -28,9 +28,9 @@ def _message(data: Any, number: int) -> dict[str, Any]:
     message = read(data)
     if message is None:
         raise Invalid(f"Message {number} is not one of LangChain's messages.")
-    fields = {**message.stored, "role": openai.ROLES.get(message.type, "system")}
-    if message.type not in openai.ROLES:  # a `ChatMessage`, with a role of its own
-        fields["message_type"] = message.type
+    fields = {**message.stored, "role": openai.ROLES.get(message.type, message.type)}
+    if message.type not in openai.ROLES and "role" in message.stored:  # a `ChatMessage`, with its own role
+        fields.update(role="system", message_type=message.type)
     # Before LangChain had `tool_calls`, it kept OpenAI's own.
     if "tool_calls" not in fields and (calls := object_of(fields.get("additional_kwargs")).get("tool_calls")):
         fields["tool_calls"] = calls

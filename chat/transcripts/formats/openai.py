@@ -64,7 +64,8 @@ def _nodes(messages: list[dict[str, Any]]) -> list[Node]:
     parent_key = _parent_key(messages, set(index_of))
     nodes = []
     for each, own_id in zip(messages, ids, strict=True):
-        follows = parent_key is None or (parent_key not in each and "id" not in each)
+        has_id = "id" in each or (own_id is not None and parent_key != "parent_id")
+        follows = parent_key is None or not (parent_key in each or has_id)
         # An export ends with the newest branch's leaf, and says which sibling that leaf is older than.
         before = index_of.get(text_of(each.get("before_id")))
         nodes.append(
