@@ -7,7 +7,7 @@ from typing import Any
 from langgraph.checkpoint.base.id import uuid6
 
 from chat.runs.fork import whole_record
-from chat.transcripts.demo import failed_run
+from chat.transcripts.demo import approval, failed_run
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
 from checkpoints.encoding.json import from_json
@@ -28,3 +28,4 @@ def create(owner: Any) -> None:
             convert(workflow, "legacy")
             convert(workflow, "blobs")
     failed_run.create(owner)
+    approval.create(owner)
