@@ -13,7 +13,7 @@ from chat.runs import lease, lifecycle, restart
 from chat.runs.executor import execute
 from workflows.conf import options
 from workflows.db import connections
-from workflows.errors import Invalid, NotFound, Unavailable
+from workflows.errors import Invalid, NotFound, ThreadfoldError
 
 logger = logging.getLogger("threadfold")
 TASK_NAME = "threadfold.run_turn"
@@ -58,8 +58,8 @@ def _sweep_until_stopped() -> None:
                 time.sleep(options.RUN_LEASE_SECONDS / 2)
             last_contact = time.monotonic()
             sweep()
-        except Unavailable:
-            logger.warning("Lost runs cannot be looked for while the database is away.")
+        except ThreadfoldError as error:
+            logger.warning("Lost runs could not be looked for. %s", error)
         except Exception:
             logger.exception("Lost runs could not be looked for.")
         lease.stopping.wait(options.RUN_LEASE_SECONDS / 5)

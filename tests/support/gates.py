@@ -40,6 +40,7 @@ class Gates:
 @contextmanager
 def open_gates():
     _FOLDER.mkdir()
+    (_FOLDER / "visits").touch()
     try:
         yield Gates()
     finally:

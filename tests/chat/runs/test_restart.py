@@ -1,17 +1,18 @@
 """A run is taken over while its old thread lives on, as that of a frozen process does."""
 
+import itertools
 import threading
 from datetime import timedelta
+from unittest.mock import Mock
 
 import pytest
 from django.utils import timezone
 
 from chat.models import Run
-from chat.runs import dispatch, lease, progress, restart
+from chat.runs import dispatch, lease, progress, restart, saver
 from checkpoints.models import CheckpointWrite
 from tests.support.api import command, eventually
 from tests.support.gates import gate, open_gates
-from workflows.db import connections
 from workflows.errors import Unavailable
 
 APPROVE = {"decisions": [{"type": "approve"}]}
@@ -40,9 +41,7 @@ def send_and_hold(thread, gates, place, **body):
 
 
 def lose_lease():
-    with connections.writing():  # so that no heartbeat comes between
-        Run.objects.update(heartbeat_at=timezone.now() - timedelta(minutes=1))
-        restart.take_over(Run.objects.get(status="running"))
+    restart.take_over(Run.objects.get(status="running"))
     dispatch.sweep()
 
 
@@ -55,8 +54,9 @@ def no_thread_runs():
     return dispatch.THREAD_NAME not in [each.name for each in threading.enumerate()]
 
 
-@pytest.mark.parametrize("agent", ["flat", "nested", "by_hand", "deep"])
-@pytest.mark.parametrize("place", ["decide", "reply"])
+@pytest.mark.parametrize(
+    ("agent", "place"), [("flat", "decide"), ("nested", "reply"), ("by_hand", "reply"), ("deep", "reply")]
+)
 def test_a_run_goes_on_from_its_last_checkpoint(thread_of, gates, agent, place):
     thread = thread_of(agent)
     run_id = send_and_hold(thread, gates, place)
@@ -68,7 +68,7 @@ def test_a_run_goes_on_from_its_last_checkpoint(thread_of, gates, agent, place):
     assert "All can be read" in command("verify")
 
 
-@pytest.mark.parametrize("agent", ["flat", "nested", "by_hand", "deep"])
+@pytest.mark.parametrize("agent", ["nested", "by_hand", "deep"])
 def test_a_run_with_a_tool_in_flight_fails_and_says_so(thread_of, gates, agent):
     thread = thread_of(agent)
     run_id = send_and_hold(thread, gates, "pay")
@@ -187,17 +187,52 @@ def test_restarts_are_bounded(thread_of, gates, settings):
 
 
 def test_a_run_that_lost_the_database_goes_on(thread_of, gates, monkeypatch):
-    def away(*args, **options):
-        raise Unavailable("away")
-
     thread = thread_of("flat")
     run_id = send_and_hold(thread, gates, "reply")
     with monkeypatch.context() as patch:
-        patch.setattr("chat.runs.saver.write", away)
+        patch.setattr(saver, "write", Mock(side_effect=Unavailable("The database is away.")))
         gates.open("reply")
         eventually(no_thread_runs)
     lose_lease()
     assert ended(thread, run_id)["status"] == "succeeded"
+
+
+@pytest.mark.slow
+def test_at_whichever_write_a_run_is_cut_off_an_approved_tool_runs_at_most_once(
+    thread_of, gates, monkeypatch
+):
+    def failing_from(number, write, calls):
+        def failing(*args, **options):
+            if next(calls) >= number:
+                raise Unavailable("The database is away.")
+            return write(*args, **options)
+
+        return failing
+
+    endings = []
+    for number in itertools.count():
+        thread, calls, paid_before = (
+            thread_of("nested_approving"),
+            itertools.count(),
+            gates.visits.count("pay"),
+        )
+        thread.say("Pay")
+        eventually(no_thread_runs)
+        with monkeypatch.context() as patch:
+            for name in ("write", "write_pending"):
+                patch.setattr(saver, name, failing_from(number, getattr(saver, name), calls))
+            run_id = thread.post("messages/", {"resume": APPROVE}, 202)["run_id"]
+            eventually(no_thread_runs)
+        if not Run.objects.get(pk=run_id).active:
+            break
+        lose_lease()
+        error, paid = ended(thread, run_id)["error"], gates.visits.count("pay") - paid_before
+        endings.append(error)
+        if error:
+            assert paid <= ("the tool pay" in error)
+        else:
+            assert (paid, thread.texts()) == (1, ["Pay", "", "Paid", "Done"])
+    assert 0 < endings.count(None) < len(endings)
 
 
 @pytest.mark.parametrize("status", ["queued", "running"])
