@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from chat.messages.loose import first_text, object_of
+from chat.messages.loose import first, first_text, object_of
 
 _USAGE_KEYS = ("usage_metadata", "usage", "token_usage", "tokenUsage")
 _INPUT_KEYS = ("input_tokens", "prompt_tokens", "promptTokens")
@@ -27,7 +27,7 @@ def model(fields: dict[str, Any]) -> str | None:
 
 
 def usage(fields: dict[str, Any]) -> dict[str, int] | None:
-    given = next((fields[key] for key in _USAGE_KEYS if fields.get(key)), None)
+    given = first(fields, _USAGE_KEYS)
     if not isinstance(given, dict):
         return None
     read = _count(given, *_INPUT_KEYS) + sum(_count(given, key) for key in _CACHED_KEYS)
@@ -38,7 +38,9 @@ def usage(fields: dict[str, Any]) -> dict[str, int] | None:
 
 def created_at(fields: dict[str, Any]) -> datetime | None:
     """From ISO 8601, in UTC unless it says otherwise, or from seconds or milliseconds since 1970."""
-    given = next((fields[key] for key in _TIME_KEYS if fields.get(key)), None)
+    given = first(fields, _TIME_KEYS)
+    if given is None:
+        return None
     try:
         if isinstance(given, str):
             time = datetime.fromisoformat(given)

@@ -17,4 +17,15 @@ def objects_in(value: Any) -> list[dict[str, Any]]:
 
 def first_text(given: dict[str, Any], *keys: str) -> str | None:
     """The text under the first of `keys` that has any."""
-    return next((value for key in keys if isinstance(value := given.get(key), str) and value), None)
+    for key in keys:
+        if key in given and isinstance(given[key], str) and given[key]:
+            return given[key]
+    return None
+
+
+def first(given: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    """The value under the first of `keys` that has one that is not empty."""
+    for key in keys:
+        if value := given.get(key):
+            return value
+    return None

@@ -47,6 +47,7 @@ class Message:
     name: str | None = None
     parts: list[Part] = field(default_factory=list, repr=False)
     stored: Any = field(default=None, repr=False)  # the JSON that it was read from
+    only_text: bool = False  # its content is a string, and nothing else gave it a part
 
     @property
     def model(self) -> str | None:
@@ -73,7 +74,8 @@ class Message:
     @cached_property
     def digest(self) -> int:
         """Equal for messages that read the same, whatever their ids and spellings."""
-        return self._hash(self.content, self.tool_calls, *beyond_text(self.parts))
+        more = () if self.only_text else beyond_text(self.parts)
+        return self._hash(self.content, self.tool_calls, *more)
 
     @cached_property
     def key_digest(self) -> int:
@@ -81,16 +83,16 @@ class Message:
 
         It is blind to images, files and reasoning. For a message of plain text it equals `digest`.
         """
+        if self.only_text and (not self.tool_calls or self.stored.get("tool_calls")):
+            return self.digest
         stored = object_of(self.stored)
-        content, calls = stored.get("content"), _listed_calls(stored)
+        content = stored.get("content")
         if isinstance(content, list):
             pieces = (b.get("text") or b.get("refusal") if isinstance(b, dict) else b for b in content)
             text = joined((piece for piece in pieces if isinstance(piece, str)), self.type)
         else:
             text = "" if content in (None, "") else self.content
-        if text == self.content and calls == self.tool_calls and not beyond_text(self.parts):
-            return self.digest
-        return self._hash(text, calls)
+        return self._hash(text, _listed_calls(stored))
 
     def _hash(self, text: str, calls: list[dict[str, Any]], *more: Any) -> int:
         said = [self.type, text, self.sub_type, calls, self.context]
@@ -151,10 +153,12 @@ def read(data: Any) -> Message | None:
         return None
     kind = _TYPES.get(kind, kind)
     extra = {**object_of(data.get("additional_kwargs")), **data}
-    parts = read_parts(data.get("content"), extra)
+    content = data.get("content")
+    parts = read_parts(content, extra)
+    only_text = parts == ([{"type": "text", "text": content}] if content else [])
     message = Message(
         type=kind,
-        content=joined(texts(parts), kind),
+        content=content if only_text and parts else joined(texts(parts), kind),
         id=text_of(data.get("message_id")) or text_of(data.get("id")),
         sub_type=text_of(extra.get("message_sub_type")),
         tool_calls=_listed_calls(data) or _other_calls(parts, extra),
@@ -166,6 +170,7 @@ def read(data: Any) -> Message | None:
         name=text_of(data.get("name")),
         parts=parts,
         stored=data,
+        only_text=only_text,
     )
     for part in parts:
         if part["type"] == "tool_call":
@@ -204,8 +209,10 @@ def joined(pieces: Iterable[str], kind: str) -> str:
 
 
 def _listed_calls(data: dict[str, Any]) -> list[dict[str, Any]]:
-    keys = ("tool_calls", "invalid_tool_calls")
-    return [_tool_call(call) for key in keys for call in objects_in(data.get(key))]
+    valid, invalid = data.get("tool_calls"), data.get("invalid_tool_calls")
+    if not (valid or invalid):
+        return []
+    return [_tool_call(call) for call in objects_in(valid) + objects_in(invalid)]
 
 
 def _other_calls(parts: list[Part], extra: dict[str, Any]) -> list[dict[str, Any]]:

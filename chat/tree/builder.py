@@ -55,7 +55,7 @@ class Branch:
             self._load(tip)
 
     def _load(self, tip: Tip) -> None:
-        strands = Strands(self._workflow)
+        strands = Strands(self._workflow, tip.strand_id)
         rewritten = {
             place_of(each): each.digest for each in reversed(strands.revisions(tip)) if not each.asks
         }
@@ -262,7 +262,8 @@ class Branch:
         self._depths[node.ident] = self.depth
 
     def _save_nodes(self) -> None:
-        statements.insert_rows_later(MessageNode, self._unsaved or [])
+        if self._unsaved:
+            statements.insert_rows_later(MessageNode, self._unsaved)
         self._unsaved = None
 
 

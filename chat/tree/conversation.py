@@ -221,6 +221,8 @@ def _stored_tip(header: CheckpointHeader) -> Tip | None:
 
 def _revised(nodes: list[MessageNode], revisions: list[MessageRevision]) -> list[Entry]:
     """Entries for `nodes`, each with the first of `revisions` of each kind that concerns it."""
+    if not revisions:
+        return [Entry(node) for node in nodes]
     newest = {(place_of(each), each.asks): each for each in reversed(revisions)}
     return [
         Entry(node, newest.get((place_of(node), False)), newest.get((place_of(node), True))) for node in nodes

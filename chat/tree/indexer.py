@@ -105,6 +105,9 @@ def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> list[Arrival]:
     channel = workflow.message_channel
     if channel not in step.state and channel in step.header.delta_channels():
         return list(_arrivals_in_writes(workflow, step.header))
+    unchanged = step.before is not None and step.before.get(channel) == step.state.get(channel)
+    if unchanged and branch.depth > 0 and not step.superseded:
+        return []
     after = items_of(step.state.get(channel))
     # GitLab can post an append beside a compaction. Its messages count, and come first.
     superseded = items_of(step.superseded.get(channel))

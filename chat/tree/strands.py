@@ -11,7 +11,8 @@ from workflows.db import statements
 from workflows.db.batches import batches
 from workflows.models import Workflow
 
-_STRANDS = "SELECT id, parent_id, fork_depth FROM chat_strand WHERE workflow_id = %s ORDER BY id"
+_STRANDS = "SELECT id, parent_id, fork_depth FROM chat_strand WHERE workflow_id = %s AND id <= %s ORDER BY id"
+_ANY_STRAND = 2**63 - 1
 _NODES_IN_RUN = f"""
 SELECT {statements.columns(MessageNode, "n")} FROM chat_messagenode n
 WHERE n.strand_id = %s AND n.depth BETWEEN %s AND %s
@@ -35,15 +36,14 @@ class Run(NamedTuple):
 
 
 class Strands:
-    def __init__(self, workflow: Workflow) -> None:
+    def __init__(self, workflow: Workflow, newest: int = _ANY_STRAND) -> None:
+        """A strand is newer than its parent, so to follow one branch, none past its `newest` is needed."""
         self._workflow = workflow
-        self.starts: dict[int, Place | None] = {}  # by strand, oldest first: the message that it follows
-        self._children: dict[Place, list[Place]] = {}  # of each message that has several
-        for strand, parent, depth in statements.query(_STRANDS, [workflow.pk]):
-            start = self.starts[strand] = Place(parent, depth) if parent else None
-            if start:
-                first_child = Place(parent, depth + 1)
-                self._children.setdefault(start, [first_child]).append(Place(strand, depth + 1))
+        # By strand, oldest first: the message that it follows.
+        self.starts: dict[int, Place | None] = {
+            strand: Place(parent, depth) if parent else None
+            for strand, parent, depth in statements.query(_STRANDS, [workflow.pk, newest])
+        }
         self._revisions: dict[int, MessageRevision] = {}
         self._revisions_from = 0  # the least `branch_depth` that has been loaded
         self._newest_revision = 0  # the greatest id that is known to have existed then
@@ -55,6 +55,16 @@ class Strands:
     def siblings(self, place: Place) -> list[Place]:
         """The messages that follow the same one as this, itself included, oldest first. Do not change it."""
         return self._children.get(self.parent(place)) or [place]
+
+    @cached_property
+    def _children(self) -> dict[Place, list[Place]]:
+        """Of each message that has several."""
+        children: dict[Place, list[Place]] = {}
+        for strand, start in self.starts.items():
+            if start:
+                first_child = Place(start.strand, start.depth + 1)
+                children.setdefault(start, [first_child]).append(Place(strand, start.depth + 1))
+        return children
 
     def sibling_index(self, place: Place) -> int:
         return bisect_left(self.siblings(place), place)
