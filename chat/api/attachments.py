@@ -6,7 +6,7 @@ from typing import Any
 from django.http import FileResponse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
-from rest_framework.negotiation import BaseContentNegotiation
+from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 
 from chat.messages.attachments import download_name, safe_type
@@ -24,7 +24,7 @@ _HEADERS = {
 }
 
 
-class _AnyAccept(BaseContentNegotiation):
+class _AnyAccept(DefaultContentNegotiation):
     """The file decides the type. Only a refusal is JSON."""
 
     def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:

@@ -7,6 +7,7 @@ from rest_framework.utils.urls import replace_query_param
 
 from chat.api import shapes
 from chat.transcripts import exporter
+from chat.tree import waiting
 from chat.tree.conversation import Conversation
 from workflows.api.base import WorkflowRoutes
 
@@ -18,7 +19,7 @@ class ReadingViews(WorkflowRoutes):
         asked, conversation = self.parameters(shapes.MessageParameters), Conversation(self.workflow)
         tip = conversation.tip(asked.get("head"))
         if tip is None:
-            return Response({"results": [], "next": None, "head": None, "interrupts": []})
+            return Response({"results": [], "next": None, "head": None, **waiting.NOTHING})
         entries = conversation.page(tip, asked["page_size"], asked.get("before"))
         older = None
         if entries and entries[0].node.depth > 1:
@@ -29,7 +30,7 @@ class ReadingViews(WorkflowRoutes):
                 "results": [entry.as_json() for entry in entries],
                 "next": older,
                 "head": tip.header.thread_ts,
-                "interrupts": conversation.interrupts(tip.header),
+                **waiting.page_fields(conversation, tip, [entry.node.depth for entry in entries]),
             }
         )
 

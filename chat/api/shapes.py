@@ -13,11 +13,20 @@ class InterruptSerializer(serializers.Serializer):
     value = AnyJSON()
 
 
+class InterruptAnswerSerializer(serializers.Serializer):
+    interrupt_id = Text()
+    value = AnyJSON(help_text="What was asked.")
+    answer = AnyJSON()
+    thread_ts = Text(help_text="The `resume_checkpoint_ts` for another answer.")
+
+
 class MessagePageSerializer(serializers.Serializer):
     results = MessageSerializer(many=True)
     next = optional_text()
     head = optional_text()
     interrupts = InterruptSerializer(many=True)
+    answers = InterruptAnswerSerializer(many=True, help_text="Those given among this page's messages.")
+    paused_before = serializers.ListField(child=Text(), help_text="The nodes behind a breakpoint.")
 
 
 class BranchSerializer(serializers.Serializer):

@@ -14,7 +14,7 @@ from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
 
-QUESTION, ANSWER, SUMMARY = "clarification_question", "clarification_answer", "summary"
+QUESTION, ANSWER, SUMMARY = questions.TOOL_NAME, questions.ANSWER, "summary"
 _TYPES = {
     **dict.fromkeys(["human", "user", "HumanMessageChunk"], "user"),
     **dict.fromkeys(["ai", "assistant", "AIMessageChunk"], "agent"),
