@@ -12,11 +12,16 @@ from workflows.errors import ThreadfoldError, Unavailable
 from workflows.models import Workflow
 
 
-def import_file(owner_id: Any, file: File, summary: Summary) -> Iterator[list[str | Note]]:
+def import_file(
+    owner_id: Any, file: File, summary: Summary, most_messages: int | None = None
+) -> Iterator[list[str | Note]]:
     """Count everything in `summary`. After each conversation, give its failure or its notes."""
     for where, found in file:
         problems: list[str | Note]
-        if isinstance(found, Transcript):
+        if isinstance(found, Transcript) and most_messages and len(found.lines) > most_messages:
+            limit = f"{most_messages:,} messages"
+            problems = [f"{where}: It has more than the limit of {limit}. Import it with the command."]
+        elif isinstance(found, Transcript):
             problems = _store(owner_id, found, where, summary)
         elif isinstance(found, Note):
             problems = [Note(found.what, where)]

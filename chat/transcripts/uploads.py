@@ -19,6 +19,7 @@ from chat.models.uploads import Upload
 from chat.transcripts.batch import import_file
 from chat.transcripts.files import File
 from chat.transcripts.summary import Summary
+from workflows.conf import options
 from workflows.db import connections
 from workflows.errors import Conflict, ThreadfoldError
 from workflows.limits import storable
@@ -60,7 +61,8 @@ def _run(upload: Upload, copy: io.BufferedRandom) -> None:
     with copy:
         copy.seek(0)
         try:
-            for _ in import_file(upload.owner_id, file, summary):
+            # A conversation is one transaction, for which every other writer of a SQLite file waits.
+            for _ in import_file(upload.owner_id, file, summary, options.MAX_NEW_MESSAGES):
                 if time.monotonic() - reported >= _REPORT_SECONDS:
                     if not _report(upload, file, summary, Upload.Status.RUNNING):
                         break

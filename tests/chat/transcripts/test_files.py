@@ -7,7 +7,7 @@ import zipfile
 
 import pytest
 
-from chat.transcripts import jsonstream
+from chat.transcripts import archive, jsonstream
 from chat.transcripts.files import File
 from chat.transcripts.transcript import Transcript
 from tests.support import exports
@@ -102,6 +102,18 @@ def test_an_unknown_format_gets_one_message(load, contents):
 )
 def test_it_names_what_is_wrong_with_a_file(contents, cause):
     assert cause in "".join(read(contents))
+
+
+def test_a_byte_that_is_not_utf8_costs_only_its_conversation():
+    first, problem, last = read(f"[{A},{B},{C}]".encode().replace(b'"b"', b'"\xe9"'))
+    assert (first, last) == ("a", "c")
+    assert f"conversation 2: The byte at line 1, column {len(A) + 11} is not UTF-8" in problem
+
+
+def test_a_zips_list_of_files_may_be_only_so_long(monkeypatch):
+    monkeypatch.setattr(archive, "_LARGEST_READ", 100_000)
+    [problem] = read(zipped({f"{n:0200}": b"" for n in range(500)}))
+    assert "list of files is larger than the limit" in problem
 
 
 def test_a_zip_is_read_as_it_was_downloaded(load, api):

@@ -255,3 +255,23 @@ def test_a_value_of_the_wrong_type_is_read_or_refused(sample):
             refused += 1
     assert read > 20
     assert refused > 20
+
+
+def test_a_langchain_type_is_read_in_any_case_or_refused():
+    def listed(kind):
+        return [{"type": "human", "data": {"content": "q"}}, {"type": kind, "data": {"content": "a"}}]
+
+    assert [message.type for message in messages_of(listed(" AI"))] == ["user", "agent"]
+    with pytest.raises(Invalid, match="Message 2 has the role 'robot'"):
+        parse(listed("robot"))
+
+
+@pytest.mark.parametrize("provider", ["openai", "anthropic"], indirect=True)
+def test_each_format_can_be_continued_with_a_real_client(load, api, provider):
+    samples = [exports.claude(), exports.openwebui(), exports.librechat(False), exports.anthropic()]
+    for data in (exports.chatgpt_with_image(), *samples):
+        load(data)
+        assert api.thread().say("Go on")["status"] == "succeeded"
+        assert "Where to" in provider.last
+        assert "source_fields" not in provider.last
+        Workflow.objects.all().delete()

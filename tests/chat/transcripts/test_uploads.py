@@ -101,3 +101,12 @@ def test_only_the_forms_own_address_takes_a_large_body(send, client, url, settin
     assert status(action, THREE) == 302
     finish()
     assert Workflow.objects.count() == 3
+
+
+def test_an_uploaded_conversation_may_have_only_so_many_messages(send, settings):
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 3
+    send([exports.chatgpt(), exports.claude()])
+    finish()
+    summary = Upload.objects.get().summary
+    assert "conversation 1: It has more than the limit of 3 messages" in summary["failures"][0]
+    assert summary["imported"] == 1
