@@ -145,10 +145,12 @@ def approval_in(value: Any, schema: Any = None) -> Approval | None:
 
 
 def _action(call: dict[str, Any], name_key: str, request: dict[str, Any], allowed: Any) -> Action:
+    name, args = text_of(call.get(name_key)) or "", object_of(call.get("args"))
     return Action(
-        text_of(call.get(name_key)) or "",
-        object_of(call.get("args")),
-        text_of(request.get("description")) or "",
+        name,
+        args,
+        # The middleware's default description ends by repeating the call.
+        (text_of(request.get("description")) or "").removesuffix(f"\n\nTool: {name}\nArgs: {args}"),
         [kind for kind in KINDS if isinstance(allowed, list) and kind in allowed],
     )
 

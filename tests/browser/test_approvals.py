@@ -16,6 +16,7 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     expect(page.get_by_text("The agent is answering")).to_be_hidden()
     waiting.get_by_text("Edit", exact=True).click()
     waiting.get_by_label("to", exact=True).fill("cy")
+    expect(waiting.get_by_role("button", name="Approve")).to_be_hidden()
     waiting.get_by_role("button", name="Run with these arguments").click()
     expect(page.get_by_text("Edited send")).to_be_visible()
     expect(page.get_by_role("button", name="Regenerate")).to_be_visible()
