@@ -76,12 +76,6 @@ def workflow_sizes(workflow: Workflow) -> Sizes:
     return _sum(_by_workflow(workflow=workflow).values())
 
 
-def bytes_stored(owner_id: Any = None) -> int:
-    """`Sizes.total` of one owner's workflows, or of all. It reads the length of each of their rows."""
-    only = {} if owner_id is None else {"workflow__owner": owner_id}
-    return _sum(_by_workflow(**only).values()).total
-
-
 def storage(largest: int) -> Storage:
     """It reads the length of every row."""
     by_workflow = _by_workflow()

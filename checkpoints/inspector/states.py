@@ -1,6 +1,7 @@
 """The state at a checkpoint as a person wants it: with `DeltaChannel`s, and without LangGraph's wiring."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from checkpoints.inspector.derived import Reducer, as_in_snapshot
@@ -29,6 +30,7 @@ class LazyState:
         self.header = header
         self.from_blobs = reader.source(header) == "blobs"
         self.known: dict[str, Value | None] = {}
+        self.snapshots: dict[str, Value | None] = {}  # the last one of each derived channel that is known
         self.reducers: dict[str, Reducer] = {}
         self._reader = reader
         if not self.from_blobs:
@@ -51,8 +53,8 @@ class LazyState:
         if derived := [channel for channel in unread if channel in self.derived]:
             history = self._reader.history(self.header, derived)
             for channel in derived:
-                writes = _items(history.writes, channel)
-                self.known[channel] = self.reduce(channel, history.seeds.get(channel), writes)
+                self.snapshots[channel] = snapshot = history.seeds.get(channel)
+                self.known[channel] = self.reduce(channel, snapshot, _items(history.writes, channel))
         return {channel: value for channel in channels if (value := self.known.get(channel)) is not None}
 
     def reduce(self, channel: str, value: Value | None, writes: list[Item]) -> Value | None:
@@ -120,18 +122,17 @@ class Transition:
         after, old = self.after, before.known.get(channel)
         if channel in after.known:
             return
+        # A snapshot's blob changes the snapshot before it, and not the value that was derived since.
+        base = before.snapshots.get(channel) if channel in before.derived else old
         edit = self._edits.get(channel)
         if channel in after.derived:
+            after.snapshots[channel] = base
             after.known[channel] = after.reduce(channel, old, _items(self._writes, channel))
         elif self._is_untouched(before, channel):
             after.known[channel] = old
-        elif (
-            edit and channel in after.stored and (edit[0] == WHOLE or self._in_both_as_blobs(before, channel))
-        ):
-            try:
-                after.known[channel] = apply(old, edit)
-            except ValueError as error:
-                raise after.header.broken(f"its blob of {channel!r} is damaged ({error})") from None
+        elif edit and channel in after.stored and (edit[0] == WHOLE or (before.from_blobs and base)):
+            with suppress(ValueError):  # reading it will say what is wrong
+                after.known[channel] = apply(base, edit)
 
 
 def derived_values(

@@ -14,6 +14,7 @@ from checkpoints.inspector.differences import Difference, Path
 from checkpoints.inspector.states import LazyState, Transition
 from checkpoints.inspector.tasks import Task, checkpoint_field, errors_of, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader
+from checkpoints.store.ancestry import links_above
 from checkpoints.store.reader import Reader
 from threadfold.records import Write
 from workflows.db.batches import batches
@@ -96,7 +97,9 @@ def page(reader: Reader, head: CheckpointHeader, size: int, *, under: Path = (),
     window, searched = wanted, 0
     while rest and len(found) < wanted and searched < MOST_SEARCHED:
         start = _last_write(reader, rest, str(under[0])) if under else rest
-        path = [start, *islice(reader.ancestors(start), window)]
+        above = [link.pk for link in islice(links_above(start), window)]
+        headers = reader.headers.in_bulk(above)
+        path = [start, *(headers[pk] for pk in above)]
         steps = read_steps(reader, path[:window][::-1], under=under, most=most)
         found += reversed([step for step in steps if step.changes or not under])
         rest = path[window] if len(path) > window else None

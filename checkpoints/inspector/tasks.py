@@ -60,7 +60,7 @@ def tasks_from(reader: Reader, header: CheckpointHeader, writes: Iterable[Write]
         if write.task_id != _NO_TASK and write.channel != ANSWER:
             by_task.setdefault(write.task_id, []).append(write)
     sent = list(_sent(reader, header))
-    due = {task.id: task for task in (*_triggered(header), *sent)}
+    due = {task.id: task for task in (*_triggered(reader, header), *sent)}
     tasks = []
     for task_id, own in by_task.items():
         task = due.pop(task_id, None) or _named_by_path(task_id, own[0].task_path, sent)
@@ -112,16 +112,22 @@ def _named_by_path(task_id: str, path: str, sent: list[Task]) -> Task:
     return Task(task_id, match[1] if match else "")
 
 
-def _triggered(header: CheckpointHeader) -> Iterator[Task]:
-    """The tasks that edges lead to."""
+def _triggered(reader: Reader, header: CheckpointHeader) -> Iterator[Task]:
+    """The tasks that edges lead to. An edit or a fork does not list the channels that became ready."""
     alive = header.channel_keys or []
-    updated = checkpoint_field(header, "updated_channels", list) or [c for c in alive if c.startswith(_EDGE)]
-    ready = [
-        channel for channel in updated if isinstance(channel, str) and channel.startswith((_EDGE, _JOIN))
+    updated = checkpoint_field(header, "updated_channels", list) or [
+        c for c in alive if c.startswith(_EDGE) or (c.startswith(_JOIN) and _is_complete(reader, header, c))
     ]
+    ready = [c for c in updated if isinstance(c, str) and c.startswith((_EDGE, _JOIN))]
     for node in dict.fromkeys(channel.rpartition(":")[2] for channel in ready):
         joins = sorted(c for c in alive if c.startswith(_JOIN) and c.endswith(f":{node}"))
         yield Task(_task_id(header, node, "__pregel_pull", _EDGE + node, *joins), node)
+
+
+def _is_complete(reader: Reader, header: CheckpointHeader, join: str) -> bool:
+    """The channel `join:a+b:c` holds those of `a` and `b` that have run."""
+    seen = plain(reader.value(header, join) or [])
+    return isinstance(seen, list) and all(node in seen for node in join.split(":")[1].split("+"))
 
 
 def _sent(reader: Reader, header: CheckpointHeader) -> Iterator[Task]:

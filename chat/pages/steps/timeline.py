@@ -8,7 +8,7 @@ from typing import Any
 from chat.messages.message import preview
 from chat.pages.steps.addresses import address, address_at
 from chat.pages.steps.changes import glimpse
-from chat.pages.steps.folds import summary
+from chat.pages.steps.folds import said, summary
 from chat.pages.steps.parts import message_channel
 from checkpoints.inspector import lineages, steps
 from checkpoints.inspector.differences import Path
@@ -161,6 +161,12 @@ def part_asked(query: dict[str, Any]) -> Path:
 def title(step: Step) -> str:
     if step.nodes == ["__start__"] and step.source == "loop":
         return "Start"
+    if step.source == "update":  # also how a hosted turn or an import stores a message
+        if step.parent is None:
+            return "Start"
+        found = [each for change in step.changes.values() for each in change]
+        if found and all(each.kind == "added" and said(each.new) for each in found):
+            return "Message"
     return _SOURCES.get(step.source or "") or step.makers or "Checkpoint"
 
 

@@ -112,6 +112,7 @@ def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) ->
         "changes_left": left,
         "state": [_channel(state, channel, query) for channel in sorted(state.channels)],
         "download": locator(header)([], download=1),
+        "edit": not header.checkpoint_ns and address_at(header, "edit_state"),
     }
 
 

@@ -12,7 +12,7 @@ from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.types import Command
 
-from checkpoints.savers import DjangoSaver
+from chat.transcripts.demo.in_memory import saver_for
 from workflows.models import Workflow
 
 THREAD_ID = "demo-failed-run"
@@ -109,7 +109,7 @@ def create(owner: Any) -> None:
         ("book_hotel", {"hotel": "Hotel du Parc", "price": 380}),
     )
     tools = [write_todos, write_file, research, buy_tickets, book_hotel]
-    agent = create_agent(planner, tools, state_schema=_Trip, checkpointer=DjangoSaver(owner=owner))
     asked: Any = {"messages": [HumanMessage("Plan a weekend in Lyon for two, for 600 euros.")], "budget": 600}
-    with suppress(OverBudget):
-        agent.invoke(asked, {"configurable": {"thread_id": THREAD_ID}}, durability="sync")
+    with saver_for(owner) as saver, suppress(OverBudget):
+        agent = create_agent(planner, tools, state_schema=_Trip, checkpointer=saver)
+        agent.invoke(asked, {"configurable": {"thread_id": THREAD_ID}})

@@ -1,10 +1,19 @@
+import re
+from typing import Any, TypedDict
+
 import pytest
 from django.contrib.auth.models import Permission
 from django.db import connection
+from django.template.defaultfilters import filesizeformat
 from django.test.utils import CaptureQueriesContext
+from langgraph.graph import START, StateGraph
 
+from chat.transcripts.demo import failed_run
+from checkpoints.inspector.sizes import storage
 from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
-from tests.support.api import command, said
+from tests.support.api import command, said, set_flag
+from tests.support.graphs import T, delta_echo, say
+from workflows.flags import Flag
 from workflows.models import Workflow
 
 MODELS = (CheckpointHeader, CheckpointBlob, CheckpointWrite, LegacyCheckpoint)
@@ -20,7 +29,7 @@ def listing(model):
 
 @pytest.fixture
 def thread(api):
-    thread = api.create(thread_id="the-thread")
+    thread = api.create(thread_id='the "thread" \\1')
     thread.put("first", None, {"messages": said("a"), "dropped": "old value", "files": {"a": [1], "b": 1}})
     thread.put(
         "second", "first", {"messages": said("a", "<b>"), "files": {"a": [1, 2]}}, metadata={"step": 7}
@@ -56,7 +65,7 @@ def test_every_row_has_a_page_that_changes_nothing(thread, admin_client):
         )
 
 
-@pytest.mark.parametrize("term", ["second", "the-thread", "ada"])
+@pytest.mark.parametrize("term", ["second", 'the "thread" \\1', "ada"])
 def test_it_searches_by_checkpoint_thread_and_owner(thread, admin_client, term):
     for model in (Workflow, CheckpointHeader, CheckpointBlob):
         assert admin_client.get(listing(model), {"q": term}).context["cl"].result_count > 0
@@ -74,12 +83,11 @@ def test_checkpoint_data_needs_the_view_permission(thread, client, django_user_m
     assert ">second</a>" in client.get(page(workflow)).text
 
 
-def test_no_page_makes_a_query_for_each_row_or_loads_a_blob(thread, api, admin_client):
+def test_no_list_makes_a_query_for_each_row_or_loads_a_blob(thread, api, admin_client):
     workflow = Workflow.objects.get(pk=thread.id)
     paths = [
         *map(listing, (Workflow, *MODELS)),
         "/admin/chat/run/",
-        page(workflow),
         page(workflow, "delete"),
         page(api.user, "delete"),
     ]
@@ -113,3 +121,79 @@ def test_the_verify_action_names_damage_and_a_workflow_can_be_deleted(thread, ad
 
 def test_each_flag_has_a_sentence(user, admin_client):
     assert admin_client.get("/admin/waffle/flag/").text.count("only where legacy checkpoints exist") == 5
+
+
+def cells(client, workflow_id):
+    """The text of each row of a workflow's tree."""
+    table = client.get(f"/admin/workflows/workflow/{workflow_id}/change/").text.split('id="checkpoints"')[1]
+    return [" ".join(re.sub("<[^>]*>", " ", row).split()) for row in re.findall("<tr.*?</tr>", table, re.S)]
+
+
+@pytest.mark.parametrize("incremental", [True, False])
+def test_the_tree_and_a_header_name_the_node_and_the_channel(api, saver, admin_client, incremental):
+    set_flag(Flag.INCREMENTAL, incremental)
+    state = TypedDict("Trip", {"budget": int, "hotel": Any})  # noqa: UP013
+    nodes = [("quote", lambda _: {"budget": 900}), ("discount", lambda _: {"budget": 750, "hotel": None})]
+    StateGraph(state).add_sequence(nodes).add_edge(START, "quote").compile(saver).invoke({"hotel": "Ritz"}, T)
+    *_, quoted, discounted = cells(admin_client, api.thread().id)
+    assert "loop quote budget 0" in quoted
+    assert re.search("discount (budget, hotel|hotel, budget) 0", discounted)
+    text = admin_client.get(page(CheckpointHeader.objects.order_by("pk")[2])).text
+    assert re.search(r"Written by:</label>\s*<div class=\"readonly\"><div>quote</div>", text)
+    assert "budget, for the next step, by discount" in text
+
+
+def test_a_subgraph_and_its_caller_link_to_each_other(api, admin_client):
+    failed_run.create(api.user)
+    rows = cells(admin_client, Workflow.objects.get().pk)
+    inner = CheckpointHeader.objects.exclude(lineage=0).latest("pk")
+    outer = CheckpointHeader.objects.get(thread_ts=inner.metadata_value("parents")[""])
+    for expected in (
+        f"called from {outer.thread_ts}",
+        "tools: research Subgraph researcher",
+        "then tools failed",
+    ):
+        assert sum(expected in row for row in rows) == 1
+    assert page(outer) in admin_client.get(page(inner)).text
+    assert page(inner) in admin_client.get(page(outer)).text
+
+
+def test_a_snapshots_child_shows_one_more_message(saver, admin_client):
+    for n in range(3):
+        say(delta_echo.compile(saver), f"Say {n}")
+    child = CheckpointHeader.objects.latest("pk")
+    assert "messages" in child.parent.channel_keys
+    text = admin_client.get(page(child)).text
+    assert re.findall(r"<code>(.*?)</code> (\w+)", text) == [("messages[5]", "added")]
+    assert len(admin_client.get(page(child, "state")).json()["messages"]) == 6
+
+
+def test_the_tree_costs_no_query_for_each_row_and_outlives_damage(api, admin_client):
+    thread = api.create()
+
+    def queries(first, last):
+        for n in range(first, last):
+            thread.put(
+                f"{n:02}", f"{n - 1:02}" if n else None, {"messages": said(*map(str, range(n + 1))), "n": n}
+            )
+        with CaptureQueriesContext(connection) as made:
+            cells(admin_client, thread.id)
+        return len(made)
+
+    queries(0, 2)
+    assert queries(2, 4) == queries(4, 20)
+    CheckpointBlob.objects.filter(header__thread_ts="19").update(data=b"damaged")
+    assert ["damaged" in row for row in cells(admin_client, thread.id)[-2:]] == [False, True]
+    assert admin_client.get(page(CheckpointHeader.objects.get(thread_ts="19"), "state")).status_code == 409
+
+
+def test_the_front_page_lists_workflows_first_and_shows_storage(
+    thread, admin_client, client, django_user_model
+):
+    response = admin_client.get("/admin/")
+    assert response.context["app_list"][0]["name"] == "Workflows"
+    assert f"<strong>{filesizeformat(storage(0).sizes.total)}</strong> stored" in response.text
+    assert page(Workflow.objects.get(pk=thread.id)) in response.text
+    client.force_login(django_user_model.objects.create_user("staff", is_staff=True))
+    assert "Largest" not in client.get("/admin/").text
+    assert client.get(page(CheckpointHeader.objects.first(), "state")).status_code == 403

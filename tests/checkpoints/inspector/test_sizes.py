@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from checkpoints.inspector.sizes import Sizes, bytes_stored
+from checkpoints.inspector.sizes import Sizes, storage
 from checkpoints.models import CheckpointBlob, CheckpointChunk, CheckpointHeader, CheckpointWrite
 from tests.support.api import Api, command
 from tests.support.graphs import echo, say
@@ -27,7 +27,7 @@ def test_every_row_is_counted_for_its_owner_and_stats_lists_the_largest(api, sav
     assert "Stored                  0 bytes" in command("stats")
     bob = Api(django_user_model.objects.create_user("bob"))
     bob.create(title="Small \x1b[2J").put("1", None, {"x": 1})
-    small = bytes_stored()
+    small = storage(0).sizes.total
     say(echo.compile(saver), random.Random(1).randbytes(20_000).hex())
     rows = [
         row.data
@@ -36,10 +36,11 @@ def test_every_row_is_counted_for_its_owner_and_stats_lists_the_largest(api, sav
     ]
     everything = sum(map(len, rows)) + sum(len(header.body) for header in CheckpointHeader.objects.all())
     assert CheckpointChunk.objects.exists()
-    assert [bytes_stored(each) for each in (None, bob.user.pk, api.user.pk)] == [
-        everything,
-        small,
-        everything - small,
+    found = storage(2)
+    assert found.sizes.total == everything
+    assert [(owner, own.total) for owner, own in found.owners] == [
+        (api.user, everything - small),
+        (bob.user, small),
     ]
     printed = command("stats")
     assert printed.index("of ada") < printed.index("of bob")

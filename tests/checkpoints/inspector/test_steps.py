@@ -11,10 +11,13 @@ from langgraph.types import Command, Overwrite, Send
 
 from checkpoints.api import checkpoints as checkpoint_routes
 from checkpoints.inspector import steps as model
+from checkpoints.inspector.tasks import tasks_from
 from checkpoints.models import CheckpointBlob
+from checkpoints.store.reader import Reader
 from tests.support.api import said, set_flag
 from tests.support.graphs import DeltaState, Scripted, T, approval, at, calls, delta_echo, echo, say
 from workflows.flags import Flag
+from workflows.models import Workflow
 
 
 class Trip(TypedDict, total=False):
@@ -219,6 +222,19 @@ def test_a_subgraph_is_found_while_its_task_has_written_nothing(api, saver):
     builder.add_edge(START, "a").add_edge(START, "b").add_edge(["a", "b"], "sub")
     builder.compile(saver).invoke({"budget": 1}, T, durability="sync")
     assert seen == steps(api.thread())[-1]["subgraphs"] != []
+
+
+def test_the_tasks_that_are_due_are_those_that_langgraph_would_run(saver):
+    builder = chain(Trip, b=lambda _: {}, later=lambda _: {}).add_node("a", lambda _: {})
+    builder.add_node("joined", lambda _: {}).add_edge(START, "a").add_edge(["a", "later"], "joined")
+    graph = builder.compile(saver)
+    graph.invoke({"budget": 1}, T, durability="sync")
+    for state in list(graph.get_state_history(T))[:-1]:
+        graph.update_state(state.config, None, as_node="__copy__")
+    reader = Reader(Workflow.objects.get())
+    for state in list(graph.get_state_history(T))[:-1]:
+        due = tasks_from(reader, reader.get(state.config["configurable"]["checkpoint_id"]), [])
+        assert {(each.id, each.node) for each in due} == {(each.id, each.name) for each in state.tasks}
 
 
 def pages(thread, **query):
