@@ -1,9 +1,10 @@
 """The read-only GraphQL queries, as a thin layer over `Conversation`."""
 
 import re
+from collections.abc import Callable
 from functools import cache
 from types import GenericAlias
-from typing import Any
+from typing import Any, TypeVar
 
 import strawberry
 from drf_spectacular.utils import extend_schema
@@ -16,9 +17,10 @@ from strawberry.scalars import JSON
 from strawberry.schema.config import StrawberryConfig
 
 from chat.api.shapes import BranchSerializer
-from chat.models import Tip
 from chat.tree.conversation import Conversation
+from chat.tree.entries import Entry
 from chat.tree.fields import MessageSerializer
+from checkpoints.store.reader import Reader
 from workflows import access
 from workflows.api.base import AnyJSON, JSONObject, Routes, Text, validated
 from workflows.api.pagination import MAX_PAGE_SIZE
@@ -26,7 +28,9 @@ from workflows.errors import Invalid, NotFound, ThreadfoldError
 from workflows.flags import Flag
 from workflows.limits import check_name
 from workflows.models import Workflow
+from workflows.moment import at_one_moment
 
+T = TypeVar("T")
 _GID = "gid://gitlab/Ai::DuoWorkflows::Workflow/"
 # Where GraphQL's name for a type is not that of its serializer.
 _TYPE_NAMES = {"Message": "DuoMessage", "Context": "AdditionalContext", "Choice": "Answer"}
@@ -60,15 +64,15 @@ def _field_type(field: Any) -> Any:
 class Checkpoint:
     thread_ts: str
     parent_ts: str | None
-    conversation: strawberry.Private[Conversation]
-    tip: strawberry.Private[Tip]
+    workflow: strawberry.Private[Workflow]
 
     @strawberry.field(graphql_type=_field_type(MessageSerializer(many=True)))
     def duo_messages(self, last: int | None = None) -> Any:
-        return [
-            entry.as_json()
-            for entry in self.conversation.page(self.tip, self.tip.depth if last is None else last)
-        ]
+        def read(conversation: Conversation) -> list[Entry]:
+            tip = conversation.tip(self.thread_ts)
+            return conversation.page(tip, tip.depth if last is None else last) if tip else []
+
+        return [entry.as_json() for entry in _read(self.workflow, read)]
 
 
 @strawberry.type
@@ -84,13 +88,10 @@ class DuoWorkflow:
 
     @strawberry.field
     def latest_checkpoint(self, root: strawberry.Parent[Workflow]) -> Checkpoint | None:
-        conversation = Conversation(root, Flag.READ_GRAPHQL)
-        tip = conversation.tip()
-        if tip is None:
+        header = Reader(root, Flag.READ_GRAPHQL).head()
+        if header is None:
             return None
-        return Checkpoint(
-            thread_ts=tip.header.thread_ts, parent_ts=tip.header.parent_ts, conversation=conversation, tip=tip
-        )
+        return Checkpoint(thread_ts=header.thread_ts, parent_ts=header.parent_ts, workflow=root)
 
 
 @strawberry.type
@@ -118,9 +119,14 @@ class Query:
         check_name("threadTs", thread_ts)
         if not thread_ts:
             raise NotFound("threadTs is empty.")
-        conversation = Conversation(access.to_read(info.context.pk, _number(workflow_id)), Flag.READ_GRAPHQL)
+        workflow = access.to_read(info.context.pk, _number(workflow_id))
         size = min(max(page_size, 1), MAX_PAGE_SIZE)
-        return [each.as_json() for each in conversation.alternatives(thread_ts, message_id, size)]
+        found = _read(workflow, lambda conversation: conversation.alternatives(thread_ts, message_id, size))
+        return [each.as_json() for each in found]
+
+
+def _read(workflow: Workflow, read: Callable[[Conversation], T]) -> T:
+    return at_one_moment(workflow, lambda: read(Conversation(workflow, Flag.READ_GRAPHQL)))
 
 
 def _number(workflow_id: str) -> int:

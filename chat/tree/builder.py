@@ -55,7 +55,7 @@ class Branch:
             self._load(tip)
 
     def _load(self, tip: Tip) -> None:
-        strands = Strands(self._workflow, tip.strand_id)
+        strands = Strands.load(self._workflow, tip.strand_id)
         rewritten = {
             place_of(each): each.digest for each in reversed(strands.revisions(tip)) if not each.asks
         }
@@ -179,7 +179,7 @@ class Branch:
         digest = _result_digest(result)
         if not MessageRevision.objects.filter(strand__workflow=self._workflow, digest=digest).exists():
             return False
-        chain = Strands(self._workflow).revisions(Tip(revision_id=self._revision_id))
+        chain = Strands.load(self._workflow).revisions(Tip(revision_id=self._revision_id))
         return any(each.asks and each.digest == digest for each in chain)
 
     def _append(self, arrival: Arrival) -> None:

@@ -22,7 +22,11 @@ from workflows.db.batches import batches
 from workflows.flags import Flag
 from workflows.models import Workflow
 
-_TIP = f"SELECT {statements.columns(Tip, 't')} FROM chat_tip t WHERE t.header_id = %s"
+# A row for each strand. In one query they are sure to include the tip's, even while an agent is writing.
+_TIP_AND_STRANDS = f"""
+SELECT {statements.columns(Tip, "t")}, s.id, s.parent_id, s.fork_depth FROM chat_tip t, chat_strand s
+WHERE t.header_id = %s AND s.workflow_id = %s ORDER BY s.id
+"""
 
 
 class Conversation:
@@ -35,9 +39,9 @@ class Conversation:
 
     @property
     def strands(self) -> Strands:
-        """Loaded after the tip, so that it holds the tip's strand even while an agent is writing."""
+        """As they were when a tip was last read, or else when they were first needed."""
         if self._strands is None:
-            self._strands = Strands(self.workflow)
+            self._strands = Strands.load(self.workflow)
         return self._strands
 
     def tip(self, thread_ts: str | None = None) -> Tip | None:
@@ -45,13 +49,14 @@ class Conversation:
         header = self.reader.head(thread_ts)
         if header is None:
             return None
-        tip = _stored_tip(header)
-        if tip is None:
+        rows = statements.named(_TIP_AND_STRANDS, [header.pk, self.workflow.pk])
+        if not rows:
             ensure_indexed(self.workflow)
-            tip = _stored_tip(header)
-        if tip is None:
+            rows = statements.named(_TIP_AND_STRANDS, [header.pk, self.workflow.pk])
+        if not rows:
             raise header.broken("it was damaged when the message tree was last rebuilt")
-        tip.header, self._strands = header, None
+        tip = statements.instance(Tip, rows[0])
+        tip.header, self._strands = header, Strands(self.workflow, rows)
         return tip
 
     def page(self, tip: Tip, size: int, before: int | None = None) -> list[Entry]:
@@ -212,11 +217,6 @@ class Conversation:
                 resume = stored.headers.get(entry.node.resume_id or 0)
                 entry.parent_ts = resume.thread_ts if resume else holder.parent_ts
                 entry.alternatives = len(self.strands.siblings(entry.place)) - 1
-
-
-def _stored_tip(header: CheckpointHeader) -> Tip | None:
-    rows = statements.named(_TIP, [header.pk])
-    return statements.instance(Tip, rows[0]) if rows else None
 
 
 def _revised(nodes: list[MessageNode], revisions: list[MessageRevision]) -> list[Entry]:

@@ -20,7 +20,8 @@ class Ends:
     """`starts` gives, oldest first, the strand and the depth of the message that each strand follows."""
 
     def __init__(self, reader: Reader, starts: Mapping[int, tuple[int, int] | None]) -> None:
-        self.own = _own_ends(reader)  # by strand: the newest checkpoint that ends at its last message
+        # By strand: the newest checkpoint that ends at its last message.
+        self.own = {strand: tip for strand, tip in _own_ends(reader).items() if strand in starts}
         # By strand: the depths of its forks, rising, and the newest end beyond each fork or a deeper one.
         self._fork_depths: dict[int, list[int]] = {}
         self._newest_from: dict[int, list[Tip | None]] = {}

@@ -1,6 +1,7 @@
 """The shape of a workflow's message tree, worked out from its strands."""
 
 from bisect import bisect_left
+from collections.abc import Iterable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -36,17 +37,21 @@ class Run(NamedTuple):
 
 
 class Strands:
-    def __init__(self, workflow: Workflow, newest: int = _ANY_STRAND) -> None:
-        """A strand is newer than its parent, so to follow one branch, none past its `newest` is needed."""
+    def __init__(self, workflow: Workflow, rows: Iterable[statements.Row]) -> None:
         self._workflow = workflow
         # By strand, oldest first: the message that it follows.
         self.starts: dict[int, Place | None] = {
-            strand: Place(parent, depth) if parent else None
-            for strand, parent, depth in statements.query(_STRANDS, [workflow.pk, newest])
+            row["id"]: Place(row["parent_id"], row["fork_depth"]) if row["parent_id"] else None
+            for row in rows
         }
         self._revisions: dict[int, MessageRevision] = {}
         self._revisions_from = 0  # the least `branch_depth` that has been loaded
         self._newest_revision = 0  # the greatest id that is known to have existed then
+
+    @classmethod
+    def load(cls, workflow: Workflow, newest: int = _ANY_STRAND) -> "Strands":
+        """A strand is newer than its parent, so to follow one branch, none past its `newest` is needed."""
+        return cls(workflow, statements.named(_STRANDS, [workflow.pk, newest]))
 
     def parent(self, place: Place) -> Place:
         start = self.starts[place.strand]
