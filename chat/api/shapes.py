@@ -2,7 +2,6 @@
 
 from rest_framework import serializers
 
-from chat.tree.fields import ContextSerializer as ContextSerializer
 from chat.tree.fields import MessageSerializer, optional_text
 from workflows.api.base import AnyJSON, JSONObject, Text
 from workflows.api.pagination import PageSize

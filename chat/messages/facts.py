@@ -1,5 +1,6 @@
 """What a message says about its own making: the model, the tokens and the time."""
 
+import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,7 +12,7 @@ _OUTPUT_KEYS = ("output_tokens", "completion_tokens", "completionTokens")
 # Anthropic counts these beside `input_tokens`. LangChain and OpenAI count them in it.
 _CACHED_KEYS = ("cache_read_input_tokens", "cache_creation_input_tokens")
 _TIME_KEYS = ("created_at", "timestamp", "created")
-_MOST_TOKENS = 10**8  # so that a total fits the tree's 32-bit column
+_COUNT = re.compile("[1-9][0-9]{0,7}")  # so that a total fits the tree's 32-bit column
 _LATEST_SECONDS = 10**11  # the year 5138: a greater number counts milliseconds
 
 
@@ -53,4 +54,6 @@ def created_at(fields: dict[str, Any]) -> datetime | None:
 
 
 def _count(given: dict[str, Any], *keys: str) -> int:
-    return next((n for key in keys if type(n := given.get(key)) is int and 0 < n < _MOST_TOKENS), 0)
+    """Some programs write 12 as `12.0` or `"12"`."""
+    texts = (str(given.get(key)).removesuffix(".0") for key in keys)
+    return next((int(text) for text in texts if _COUNT.fullmatch(text)), 0)

@@ -2,9 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any
-
-from langgraph.checkpoint.serde.types import INTERRUPT
 
 from chat.messages.message import ident_of, notice
 from chat.messages.parts import Part, stored_hash
@@ -13,9 +10,7 @@ from chat.tree.entries import Alternative, Entry
 from chat.tree.indexer import ensure_indexed
 from chat.tree.stored import StoredMessages
 from chat.tree.strands import Place, Strands, place_of
-from checkpoints.encoding.json import plain_item
 from checkpoints.errors import BrokenChain, NotFound
-from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from workflows.db import statements
 from workflows.db.batches import batches
@@ -163,22 +158,6 @@ class Conversation:
             return entry.shown_at
         end = self.strands.newest_end(entry.place)
         return end.header.thread_ts if end else entry.thread_ts
-
-    def interrupts(self, header: CheckpointHeader) -> list[dict[str, Any]]:
-        """The interrupts at which a checkpoint's tasks are still waiting."""
-        writes = self.reader.writes([header])[header.pk]
-        finished = {write.task_id for write in writes if write.idx >= 0}
-        found = []
-        for write in writes:
-            if write.channel == INTERRUPT and write.task_id not in finished:
-                data = plain_item(write.item)
-                found += data if isinstance(data, list) else [data]
-        return [
-            {"id": each.get("id"), "value": each["value"]}
-            if isinstance(each, dict) and "value" in each
-            else {"id": None, "value": each}
-            for each in found
-        ]
 
     def fill(self, entries: list[Entry]) -> list[Entry]:
         """Read the entries' messages, and the answers to those that are questions."""
