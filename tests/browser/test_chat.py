@@ -123,7 +123,7 @@ def test_files_are_chosen_pasted_removed_and_limited(page, api):
 
 
 def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, saver):
-    from_page = api.create(thread_id="t").id
+    from_page = api.create(thread_id="t", agent="chat").id
     page.goto(f"/workflows/{from_page}/")
     say(graphs.echo.compile(saver), "Say 1")
     shows(page, "Say 1", "1")
@@ -141,7 +141,7 @@ def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, 
 
 
 def test_a_long_conversation_opens_on_its_end_and_loads_older_messages(page, api):
-    thread = api.create()
+    thread = api.create(agent="chat")
     thread.put(
         "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(5000)))}
     )

@@ -33,7 +33,7 @@ def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
 
 
 def test_a_tree_of_41_branches_by_keyboard(page, api):
-    thread = api.create()
+    thread = api.create(agent="chat")
     for n in range(1, 42):
         rest = [f"more {each}" for each in range(8)] if n == 3 else []
         thread.put(f"{n:02}", None, {"messages": said(f"way {n}", *rest)})
@@ -105,7 +105,7 @@ def test_html_stays_text_and_no_image_loads(page, api, url):
         {"role": "tool", "tool_call_id": "1", "content": html},
         {"role": "tool", "tool_call_id": "2", "content": question},
     ]
-    thread = api.create(title=html)
+    thread = api.create(title=html, agent="chat")
     thread.put("1", None, {"messages": messages, "plan": [{"description": html, "status": html}]})
     type(api.user).objects.update(is_staff=True, is_superuser=True)
     pages = [

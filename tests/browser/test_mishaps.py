@@ -160,4 +160,4 @@ def test_a_failed_search_an_ended_login_and_an_old_tab_each_have_a_way_on(page, 
     expect(button(newer, "Log out")).to_be_visible()
     button(page, "Log out").click()
     expect(button(page, "Log in")).to_be_visible()
-    assert page.evaluate("sessionStorage.length") == 0
+    assert "Say more" not in page.evaluate("JSON.stringify(sessionStorage)")

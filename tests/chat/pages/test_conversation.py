@@ -50,7 +50,10 @@ def shown(response):
 
 
 def posts_to(response):
-    return set(re.findall(r'method="post" action="([^"]+)"', response.text)) - {"/accounts/logout/"}
+    """Where the forms that have a button to press go."""
+    forms = re.findall(r'method="post" action="([^"]+)"(.*?)</form>', response.text, re.DOTALL)
+    usable = {action for action, inside in forms if re.search(r"<button(?![^>]* disabled)", inside)}
+    return usable - {"/accounts/logout/"}
 
 
 def test_a_visit_to_an_earlier_point_remembers_the_whole_branch(browser, forked):
@@ -97,7 +100,7 @@ def test_an_external_workflow_offers_a_copy_in_place_of_any_turn(browser, api, s
 
 
 def test_only_a_reply_offers_regenerate(browser, api):
-    thread = api.create()
+    thread = api.create(agent="chat")
     call = {"role": "assistant", "tool_calls": [{"id": "c", "name": "f", "args": {}}]}
     result = {"role": "tool", "tool_call_id": "c", "content": "42"}
     question, reply = said("question", "reply")

@@ -87,7 +87,7 @@ def test_200_forks_in_a_row_do_not_nest(browser, api):
 
 
 def test_a_refused_message_comes_back_with_its_text(browser, api):
-    thread = api.create()
+    thread = api.create(agent="chat")
     thread.put("1", None, {"messages": []})
     response = browser.post(f"/workflows/{thread.id}/send/", {"content": "my long text", "head": "1"})
     assert response.status_code == 409

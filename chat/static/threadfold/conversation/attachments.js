@@ -1,7 +1,7 @@
 // Choosing, pasting and dropping files into the composer. The file input holds them, so the form sends them.
 import { byId, clearReport, report } from "./page.js";
 
-const input = byId("files");
+const input = byId("file-picker");
 let attached = [];
 
 function hold(files) {

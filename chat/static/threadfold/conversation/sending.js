@@ -52,7 +52,7 @@ async function confirm() {
   redraw(page, { toEnd: true });
 }
 
-const isBlank = (form) => form.id === "composer" && !form.elements.content.value.trim() && !byId("files").files.length;
+const isBlank = (form) => form.id === "composer" && !form.elements.content.value.trim() && !byId("file-picker").files.length;
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
