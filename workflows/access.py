@@ -8,8 +8,12 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from workflows import logs, users
+from workflows.db import statements
 from workflows.errors import NotFound, ThreadfoldError
 from workflows.models import Share, Workflow
+
+# Every request under a workflow runs it, and the ORM would cost several times what the query does.
+_WORKFLOW = f"SELECT {statements.columns(Workflow, 'w')} FROM workflows_workflow w WHERE w.id = %s"
 
 
 class ReadOnly(ThreadfoldError):
@@ -53,7 +57,8 @@ def can_change(user_id: Any, workflow: Workflow) -> bool:
 
 def to_read(user_id: Any, workflow_id: int) -> Workflow:
     """The workflow, or `NotFound` if the user may not read it."""
-    workflow = Workflow.objects.filter(pk=workflow_id).first()
+    rows = statements.named(_WORKFLOW, [workflow_id]) if workflow_id < 2**63 else []
+    workflow = statements.instance(Workflow, rows[0]) if rows else None
     if workflow is None or not (can_change(user_id, workflow) or can_read(user_id, workflow_id)):
         raise NotFound("No such workflow.")
     logs.note_workflow(workflow.pk)
