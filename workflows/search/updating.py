@@ -6,6 +6,7 @@ import threading
 import time
 from functools import partial
 
+from django.db import DatabaseError, InterfaceError
 from django.db.models import F, QuerySet
 from django.forms import model_to_dict
 
@@ -69,7 +70,7 @@ def _update(workflow_id: int) -> None:
                 return
     except NotFound:
         pass  # it has been deleted
-    except connections.OUTAGES:
+    except (DatabaseError, InterfaceError):
         raise
     except Exception:  # one workflow must not take the search of all others away
         logger.exception("Workflow %s could not be indexed.", workflow_id)

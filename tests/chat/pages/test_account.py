@@ -71,7 +71,7 @@ def test_an_ended_login_leads_back_to_a_page(client, api):
     rename = f"{page}settings/"
     assert (
         way_back(client.post(rename, headers={"Referer": f"http://testserver{page}?head=1"}))
-        == f"{page}?head=1"
+        == f"http://testserver{page}?head=1"
     )
     assert way_back(client.post(rename, headers={"Referer": "http://elsewhere.example/"})) == "/"
     assert way_back(client.get(f"{page}search/?q=a")) == f"{page}search/?q=a"

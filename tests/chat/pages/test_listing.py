@@ -17,9 +17,9 @@ def browser(client, user):
     return client
 
 
-def titles(browser, status=200, **query):
+def titles(browser, expected=200, **query):
     response = browser.get("/", query)
-    assert response.status_code == status
+    assert response.status_code == expected
     return [
         re.sub("</?mark>", "", each) for each in re.findall(r'class="cover"[^>]*>(.*?)</a>', response.text)
     ]
