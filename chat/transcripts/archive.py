@@ -38,6 +38,8 @@ class Archive:
             raise
         except (*DAMAGED, ValueError) as error:
             raise Invalid(f"The ZIP is damaged or was not downloaded whole ({error}).") from None
+        if any(each.header_offset < 0 for each in self._zip.infolist()):
+            raise Invalid("The ZIP is damaged: its list of files points outside it.")
         entries = [each for each in self._zip.infolist() if not _is_clutter(each)]
         self.texts = [
             each for each in entries if each.filename.lower().endswith((".json", ".jsonl", ".ndjson"))

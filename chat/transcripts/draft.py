@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any
 
@@ -22,6 +22,8 @@ _ROLES = {
     **dict.fromkeys(["ai", "model", "gpt", "chatgpt", "bot"], "assistant"),
 }
 _LONGEST_TITLE = 255
+# An earlier date is a counter or stands for none. It must not make a conversation old enough to prune.
+_EARLIEST = datetime(1980, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
 # The key under which a message keeps the fields of another program that have no meaning here.
 SOURCE = "source_fields"
@@ -65,14 +67,16 @@ class Draft:
         if self.system and not lines:
             self.notes.append(Note("The system prompt of a conversation without messages was left out."))
         given = [self._date(self.created_at, ""), self._date(self.updated_at, "")]
+        now = datetime.now(UTC)
         dates = [date for date in (*given, *(line.message.created_at for line in lines)) if date]
+        dates = [date for date in dates if _EARLIEST <= date <= now]
         return Transcript(
             thread_id,
             title[:_LONGEST_TITLE],
             lines,
             order=[line_of[index] for index in tree.parents],
             chosen=line_of.get(chosen),
-            created_at=given[0] or min(dates, default=None),
+            created_at=given[0] if given[0] in dates else min(dates, default=None),
             updated_at=max(dates, default=None),
             notes=[*self.notes, *tree.notes],
         )

@@ -92,6 +92,7 @@ def test_an_unknown_format_gets_one_message(load, contents):
         (b" \r\n", "the file is empty"),
         (A.encode("utf-16"), "Save the file as UTF-8"),
         (b'{"role": "user"}\n{"role": "user"}', "2 lines hold one message each"),
+        (zipped({"a.json": talk("a")})[:-4] + b"\1\0\0\0", "points outside it"),
         (zipped({"a.json": talk("a")})[:-30], "not downloaded whole"),
         (zipped({"a.json": talk("a")}, zipfile.ZIP_STORED).replace(b"user", b"USER"), "damaged here"),
         (zipped({"a.json": talk("a")}, zipfile.ZIP_BZIP2), "not compressed with Deflate"),

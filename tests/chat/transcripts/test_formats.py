@@ -275,3 +275,9 @@ def test_each_format_can_be_continued_with_a_real_client(load, api, provider):
         assert "Where to" in provider.last
         assert "source_fields" not in provider.last
         Workflow.objects.all().delete()
+
+
+@pytest.mark.parametrize("time", [3, "0001-01-01T00:00:00Z", "9999-01-01T00:00:00Z"])
+def test_an_impossible_date_does_not_date_the_conversation(time):
+    transcript = parse([{"role": "user", "content": "q", "timestamp": time}])
+    assert (transcript.created_at, transcript.updated_at) == (None, None)
