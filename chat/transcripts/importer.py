@@ -126,7 +126,7 @@ class _Import:
         ends: dict[int | None, tuple[str, list[Item]]] = {None: (root, [])}  # where children will follow
         for index in missing:
             parent = lines[index].parent
-            parent_id, items = ends.pop(parent, None) or self._read(parent)
+            parent_id, items = ends.pop(parent) if parent in ends else self._read(parent)
             children[parent] -= 1
             if children[parent]:
                 ends[parent] = parent_id, items

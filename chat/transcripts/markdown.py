@@ -18,7 +18,7 @@ def markdown(title: str, entries: list[Entry]) -> str:
 def _sections(entry: Entry) -> Iterator[str]:
     message = entry.message
     yield f"## {'Summary' if entry.sub_type == SUMMARY else _one_line(entry.type.capitalize())}"
-    date = entry.created_at and f"{entry.created_at:%Y-%m-%d %H:%M} UTC"
+    date = f"{entry.created_at:%Y-%m-%d %H:%M} UTC" if entry.created_at else None
     yield _aside(" · ".join(filter(None, (message.name, message.model, date))))
     for part in message.parts:
         if part["type"] == "reasoning" and part.get("reasoning"):
