@@ -40,7 +40,7 @@ def fold(label: str, data: Any, path: list[Any], locate: Locate, depth: int = 0)
     if len(text) > _SENT_AT_ONCE or depth >= _DEEPEST_AT_ONCE:
         return unread(label, summary(data), path, locate)
     whole = contents(label, data, path, locate, depth=depth)
-    whole.opened = len(text) <= _OPEN_AT_ONCE and said(data) is None
+    whole.opened = (whole.summary != text or bool(whole.text)) and len(text) <= _OPEN_AT_ONCE and said(data) is None
     return whole
 
 
@@ -76,5 +76,7 @@ def said(data: Any) -> str | None:
     message = read(data) if isinstance(data, dict) and "content" in data else None
     if message is None:
         return None
-    calls = ", ".join(f"{call['name']}(…)" for call in message.tool_calls)
+    calls = ", ".join(
+        f"{call['name']} {json.dumps(call['args'], ensure_ascii=False)}" for call in message.tool_calls
+    )
     return f"{message.type}{' failed' * message.failed}: {preview(message.content or calls, _SHORT_TEXT)}"

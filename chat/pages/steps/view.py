@@ -101,10 +101,11 @@ def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) ->
         "pinned": address_at(header, **query),
         "before": step.parent and address_at(step.parent, **here),
         "message": _message_link(reader.workflow, query, header),
-        "errors": step.errors,
+        "errors": list(dict.fromkeys((task.label, task.error) for task in step.next_tasks if task.error)),
         "interrupts": [
-            (each["node"], json.dumps(each["value"], ensure_ascii=False, indent=2))
-            for each in step.interrupts
+            (task.label, json.dumps(each["value"], ensure_ascii=False, indent=2))
+            for task in step.next_tasks
+            for each in task.interrupts
         ],
         "changes": [change(header, number, each) for number, each in shown],
         "first_changes": skip and address_at(header, **here),

@@ -27,11 +27,21 @@ function enqueue(work) {
   queue = queue.then(work).catch(() => byId("problem").replaceChildren(problemLine(UNREACHABLE)));
 }
 
+const firstRow = () => document.querySelector("#timeline li")?.id;
+
+// On a phone the timeline has no scroll bar of its own, and this would move the whole page.
+function showChosenRow() {
+  const scrolls = byId("timeline").scrollHeight > byId("timeline").clientHeight;
+  if (scrolls) document.querySelector("#timeline [aria-current]")?.scrollIntoView({ block: "center" });
+}
+
 function go(address) {
   enqueue(async () => {
     history.pushState(null, "", address);
     byId("step").dataset.version = ""; // its links carry the address that it was drawn for
+    const first = firstRow();
     await load(address);
+    if (firstRow() !== first) showChosenRow(); // it is another page of the timeline
     if (location.hash === "#step") byId("step").scrollIntoView({ block: "start" });
   });
 }
@@ -74,7 +84,5 @@ function listen() {
 }
 
 document.addEventListener("visibilitychange", listen);
-if (byId("timeline").scrollHeight > byId("timeline").clientHeight) {
-  document.querySelector("#timeline [aria-current]")?.scrollIntoView({ block: "center" });
-}
+showChosenRow();
 listen();
