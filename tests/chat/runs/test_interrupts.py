@@ -129,7 +129,23 @@ def test_only_try_again_repeats_a_failed_answer(host, agent):
     assert sorted(answered(thread)) == [("a", "no"), ("b", "fine")]
 
 
-def test_try_again_gives_an_answer_to_its_own_question_only(host, monkeypatch):
+def test_try_again_gives_a_failed_answer_to_its_own_question_only(host):
+    thread = host("acts_between")
+    thread.say("hi")
+    faults.append("one:yes")
+    retry(thread, thread.say("yes"))
+    assert (list(asked(thread)), done) == (["two"], ["one:yes"])
+
+
+def test_an_answer_that_failed_outside_a_turn_is_replaced(host, saver):
+    thread, graph = host("approving"), pausing.approving.copy({"checkpointer": saver})
+    say(graph, call("send", to="ann"))
+    with pytest.raises(TypeError):
+        graph.invoke(Command(resume="approve"), T)
+    assert (thread.say(resume=APPROVE)["status"], done) == ("succeeded", ["ann"])
+
+
+def test_try_again_sends_an_answer_whose_run_was_stopped_before_it_began(host, monkeypatch):
     thread = host("nested_twice")
     thread.say("hi")
     with monkeypatch.context() as patch:
