@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.db import Error
+from langgraph.channels.base import BaseChannel
 from langgraph.channels.binop import BinaryOperatorAggregate
 from langgraph.channels.delta import DeltaChannel
 from langgraph.pregel import Pregel
@@ -46,9 +47,6 @@ def edit_state(
     check_hosted(workflow)
     graph = graph_for(workflow.agent)
     _check_names(graph, values, as_node)
-    if replace:
-        reduced = (BinaryOperatorAggregate, DeltaChannel)
-        values = {c: Overwrite(v) if isinstance(graph.channels[c], reduced) else v for c, v in values.items()}
     with connections.writing():
         conversation = Conversation(Workflow.objects.locked(workflow.pk))
         tip = tip_to_continue(conversation, head)
@@ -61,7 +59,7 @@ def edit_state(
         run.start_ts = run.head_ts = base.thread_ts
         run.graph_input = inputs.stored(inputs.resuming({}), context_at(workflow, tip) if tip else None)
         run.save(force_insert=True)
-        new_head = _update(graph, run, values, as_node)
+        new_head = _update(graph, run, values, as_node, replace)
         waiting = Waiting(conversation.reader, conversation.reader.get(new_head))
         lifecycle.end(run, Run.Status.SUCCEEDED, paused=bool(waiting.next_nodes))
         return new_head
@@ -77,12 +75,28 @@ def _check_names(graph: Pregel, values: dict[str, Any], as_node: str | None) -> 
         raise Invalid(f"The agent has no such node. It has: {', '.join(graph.nodes)}.", field="as_node")
 
 
-def _update(graph: Pregel, run: Run, values: dict[str, Any], as_node: str | None) -> str:
+def _update(graph: Pregel, run: Run, values: dict[str, Any], as_node: str | None, replace: bool) -> str:
     place = {"thread_id": run.workflow.thread_id, "checkpoint_ns": "", "checkpoint_id": run.start_ts}
     try:
+        if replace:
+            values = {name: _replacing(graph.channels[name], value) for name, value in values.items()}
         return graph.update_state({"configurable": place}, values, as_node)["configurable"]["checkpoint_id"]
     except (ThreadfoldError, Error):
         raise
     except Exception as error:  # the reducers and edges are the user's code, and may raise anything
         field = "as_node" if "as_node" in str(error) else "values"
         raise Invalid(f"The agent does not take this edit: {error}"[:600], field=field) from None
+
+
+def _replacing(channel: BaseChannel, value: Any) -> Any:
+    """A write that leaves the channel with just `value`.
+
+    A list goes through the reducer on its own first, since that is what turns dicts into messages.
+    """
+    if not isinstance(channel, (BinaryOperatorAggregate, DeltaChannel)):
+        return value
+    if isinstance(value, list):
+        alone = channel.from_checkpoint([])
+        alone.update([value])
+        value = alone.get()
+    return Overwrite(value)
