@@ -32,17 +32,7 @@ class NotADecision(Invalid):
 
 def answers_in(turn: Turn, waiting: Waiting | None) -> dict[str, Any]:
     """By interrupt id: the answers that a turn gives, all checked. Empty if it is an ordinary message."""
-    questions = list(waiting.questions) if waiting else []
-    # Naming the checkpoint of an earlier answer changes that answer.
-    if (
-        waiting
-        and turn.resume_checkpoint_ts
-        and (turn.content is None or turn.interrupt_id or waiting.has_moved_on)
-    ):
-        if not turn.first_answer:
-            questions += [each.question for each in waiting.answers]
-        elif waiting.answers and not questions:
-            raise InterruptClosed
+    questions = _answerable(turn, waiting) if waiting else []
     field, given = ("resume", turn.resume) if turn.content is None else ("content", turn.content)
     if turn.interrupt_id:
         answers = {turn.interrupt_id: given}
@@ -62,6 +52,19 @@ def answers_in(turn: Turn, waiting: Waiting | None) -> dict[str, Any]:
             except ValueError as problem:
                 raise NotADecision(str(problem), field=field) from None
     return answers
+
+
+def _answerable(turn: Turn, waiting: Waiting) -> list[Question]:
+    """The open interrupts. A turn that names their checkpoint can also change the answered ones."""
+    # Text at the end of a branch is a new message, even if the last step there had its answers.
+    is_text = turn.content is not None and not turn.interrupt_id
+    if not turn.resume_checkpoint_ts or (is_text and not waiting.has_moved_on):
+        return waiting.questions
+    if not turn.first_answer:
+        return [*waiting.questions, *(each.question for each in waiting.answers)]
+    if waiting.answers and not waiting.questions:
+        raise InterruptClosed
+    return waiting.questions
 
 
 def _names_interrupts(given: dict[str, Any], questions: list[Question]) -> bool:

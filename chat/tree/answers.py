@@ -80,7 +80,11 @@ def taken_outside(
     known = recorded(writes).keys()
     if schemas(writes).keys() <= known:
         return
-    tasks = [each for each in stored_tasks(reader, header, writes) if step_ended or each.task.finished]
+    tasks = [
+        each
+        for each in stored_tasks(reader, header, writes)
+        if (step_ended or each.task.finished) and not schemas(each.writes).keys() <= known
+    ]
     for interrupt_id, asker in find_askers(tasks).items():
         inner = asker.path[-1]
         for asked in inner.task.interrupts:
