@@ -1,76 +1,95 @@
-"""The work: one long conversation, replayed through an ordinary graph."""
+"""The work: recorded conversations, replayed through agents on each saver."""
 
 import random
 import statistics
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from itertools import cycle, islice
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain, cycle, islice
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
-from langgraph.channels.delta import DeltaChannel
-from langgraph.graph import END, START, MessagesState, StateGraph
-from langgraph.graph.message import _messages_delta_reducer
+import psycopg
+from django.apps import apps
+from langchain_core.messages import BaseMessage
+from langgraph.checkpoint.postgres import PostgresSaver
 
 from chat.messages.langchain import to_langchain
-from chat.transcripts.formats.openai import conversations, parse
+from chat.transcripts.formats.openai import parse
+from chat.transcripts.jsonstream import conversations
+from tests.support.postgres import Postgres
+from tests.support.recorded import Actor, Build, flat, seeded_conversation, turns
+from workflows.db import statements
+from workflows.db.batches import batches
+from workflows.models import Workflow
+from workflows.search.updating import catch_up
+
+_TURNS_IN_A_SEEDED_ONE = 8
+TABLE_BYTES = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
 
 
-class DeltaState(TypedDict):
-    messages: Annotated[list, DeltaChannel(_messages_delta_reducer)]
+def short_conversations(path: Path | None) -> list[list[BaseMessage]]:
+    """The file's conversations without their system messages, each message with a random UUID."""
+    if path:
+        with path.open(encoding="utf-8-sig") as file:
+            transcripts = [parse(data) for _, data, _ in conversations(file)]
+        found = [
+            [to_langchain(line.message, "") for line in each.lines if line.message.type != "system"]
+            for each in transcripts
+        ]
+    else:
+        groups = batches(turns(seeded_conversation(5000)), _TURNS_IN_A_SEEDED_ONE)
+        found = [[message for turn in group for message in turn] for group in groups]
+    rng = random.Random(0)
+    return [_with_ids(messages, rng) for messages in found]
 
 
 def conversation(path: Path | None, count: int) -> list[BaseMessage]:
-    """The file's messages but the system's, joined, repeated if they are too few, each with a random UUID."""
-    rng = random.Random(0)
-    if path:
-        lines = (
-            line for _, data, _ in conversations(path.read_text("utf-8-sig")) for line in parse(data).lines
-        )
-        messages = [to_langchain(line.message, "") for line in lines if line.message.type != "system"]
-    else:
-        messages = _seeded(rng, count)
-    ids = (str(uuid.UUID(int=rng.getrandbits(128), version=4)) for _ in range(count))
-    return [message.model_copy(update={"id": next(ids)}) for message in islice(cycle(messages), count)]
+    """Those conversations joined into one, and repeated if they are too few."""
+    joined = [message for messages in short_conversations(path) for message in messages]
+    return _with_ids(islice(cycle(joined), count), random.Random(0))
 
 
-def _seeded(rng: random.Random, count: int) -> list[BaseMessage]:
-    words = ["".join(rng.choices("etaoinshrdlu", k=rng.randint(2, 9))) for _ in range(2000)]
-
-    def text(longest: int) -> str:
-        return " ".join(rng.choices(words, k=rng.randint(5, longest)))
-
-    messages: list[BaseMessage] = []
-    while len(messages) < count:
-        messages.append(HumanMessage(text(30)))
-        for _ in range(rng.choice([0, 0, 1, 2])):
-            call = {"name": "look_up", "args": {"query": text(6)}, "id": f"call_{len(messages)}"}
-            messages += [AIMessage("", tool_calls=[call]), ToolMessage(text(200), tool_call_id=call["id"])]
-        messages.append(AIMessage(text(100)))
-    return messages
+def _with_ids(messages: Iterable[BaseMessage], rng: random.Random) -> list[BaseMessage]:
+    return [
+        message.model_copy(update={"id": str(uuid.UUID(int=rng.getrandbits(128), version=4))})
+        for message in messages
+    ]
 
 
-def turns(messages: Sequence[BaseMessage]) -> list[list[BaseMessage]]:
-    found: list[list[BaseMessage]] = []
-    for message in messages:
-        if isinstance(message, HumanMessage) or not found:
-            found.append([])
-        found[-1].append(message)
-    return found
+def our_bytes() -> int:
+    """What Threadfold's tables and indexes take in PostgreSQL, with the search index up to date."""
+    catch_up()
+    return int(statements.query(TABLE_BYTES)[0][0])
+
+
+def empty_our_tables() -> None:
+    statements.query(f"TRUNCATE {', '.join(_tables())} CASCADE")
+
+
+def _tables() -> list[str]:
+    models = (apps.get_app_config(name).get_models() for name in ("checkpoints", "chat"))
+    return [model._meta.db_table for model in chain([Workflow], *models)]
+
+
+def peer(postgres: Postgres) -> tuple[PostgresSaver, Callable[[], int]]:
+    """A `PostgresSaver` in a new database, and the function that gives its size."""
+    url = postgres.create(f"peer_{uuid.uuid4().hex}")
+    connection: Any = psycopg.connect(url, autocommit=True, prepare_threshold=0)
+    saver = PostgresSaver(connection)
+    saver.setup()
+    return saver, lambda: connection.execute(TABLE_BYTES).fetchone()[0]
 
 
 class Replay:
-    """One `invoke` for each user message, and one step for each other message."""
+    """An agent on one saver, with the time that it has taken and the space."""
 
     def __init__(
-        self, saver: Any, size: Callable[[], int] = int, state: Any = MessagesState, thread_id: str = "replay"
+        self, saver: Any, size: Callable[[], int], messages: Sequence[BaseMessage], build: Build = flat
     ) -> None:
-        self.saver, self.config = saver, {"configurable": {"thread_id": thread_id}}
+        self.saver, self.config = saver, {"configurable": {"thread_id": str(uuid.uuid4())}}
         self.puts: list[float] = []
         self.seconds, self._size, self._empty = 0.0, size, size()
-        self._waiting: list[BaseMessage] = []
         put = saver.put
 
         def timed(*arguments: Any) -> Any:
@@ -79,21 +98,11 @@ class Replay:
             self.puts.append(time.perf_counter() - started)
             return config
 
-        def step(state: Any) -> dict[str, Any]:
-            return {"messages": [self._waiting.pop(0)]}
-
-        def route(state: Any) -> str:
-            return "step" if self._waiting else END
-
         saver.put = timed
-        builder = StateGraph(state).add_node(step).add_conditional_edges(START, route)
-        self.graph: Any = builder.add_conditional_edges("step", route).compile(saver)
+        self.actor = Actor(build, saver, messages)
 
     def play(self, turn: Sequence[BaseMessage], config: Any = None) -> None:
-        first, *self._waiting = (message.model_copy(deep=True) for message in turn)
-        started = time.perf_counter()
-        self.graph.invoke({"messages": [first]}, config or self.config, durability="sync")
-        self.seconds += time.perf_counter() - started
+        self.seconds += self.actor.play(turn, config or self.config)
 
     @property
     def size(self) -> int:
@@ -106,6 +115,9 @@ class Replay:
     def read(self) -> Any:
         return self.saver.get_tuple(self.config)
 
-    def check(self, messages: Sequence[BaseMessage]) -> None:
-        if self.graph.get_state(self.config).values["messages"] != list(messages):
+    def check(self, messages: Sequence[BaseMessage], config: Any = None) -> None:
+        """It reads back what the graph last returned, and that holds every word of the user's."""
+        stored = self.actor.graph.get_state(config or self.config).values["messages"]
+        said, kept = ([each.content for each in some if each.type == "human"] for some in (messages, stored))
+        if stored != self.actor.messages or said != kept:
             raise SystemExit(f"{type(self.saver).__name__} did not read back the messages that it was given.")

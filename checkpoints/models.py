@@ -4,7 +4,7 @@ Everything hangs off the workflow with a plain cascade, so that deleting one is 
 table. Links between rows have no constraint: the workflow's lock guards them, and `verify` checks them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -65,6 +65,29 @@ class HeaderContents(NamedTuple):
         return HeaderContents(self.fields, self.metadata, sources)
 
 
+class ReconstructionManager(models.Manager["CheckpointHeader"]):
+    """States and changes as plain JSON. It imports the reader late, since that imports these models."""
+
+    def state(
+        self,
+        workflow: Workflow,
+        thread_ts: str | None = None,
+        *,
+        checkpoint_ns: str = "",
+        channels: Collection[str] | None = None,
+    ) -> dict[str, Any]:
+        """The channels' values at a checkpoint, by default the lineage's newest."""
+        from checkpoints.inspector import reconstruction
+
+        return reconstruction.state(workflow, thread_ts, checkpoint_ns, channels)
+
+    def changes(self, workflow: Workflow, head: str | None = None) -> dict[str, list[dict[str, Any]]]:
+        """By channel, each `{thread_ts, step_action, value}` on the way to `head`, oldest first."""
+        from checkpoints.inspector import reconstruction
+
+        return reconstruction.changes(workflow, head)
+
+
 class CheckpointHeader(models.Model):
     """A checkpoint without its values."""
 
@@ -83,6 +106,8 @@ class CheckpointHeader(models.Model):
     channel_keys = models.JSONField(null=True)
     body = models.BinaryField()
     thread_given = models.BooleanField(null=True, help_text="Whether the writer named the thread group.")
+
+    objects = ReconstructionManager()
 
     class Meta:
         constraints = [

@@ -20,4 +20,4 @@ class DjangoSaver(Saver):
     def __init__(self, owner: Any, *, serde: SerializerProtocol | None = None) -> None:
         if getattr(owner, "pk", None) is None:
             raise TypeError("owner must be a saved user.")
-        super().__init__(LocalStore(owner.pk), owner.pk, serde)
+        super().__init__(LocalStore(owner.pk), serde)

@@ -1,17 +1,13 @@
-"""The ASGI application."""
+"""The ASGI application, and the work that a server process does in the background."""
 
-from typing import Any
-
-from django.core.asgi import get_asgi_application
-
+from config.application import layered
 from config.cli import prepare_environment
-from workflows.middleware.body_limit import BodyLimit
 
 prepare_environment()
-application: Any = BodyLimit(get_asgi_application())
+application = layered()
 
-from chat.runs.dispatch import start_janitor  # noqa: E402 (its models need Django to be set up)
-from config.lifespan import Lifespan  # noqa: E402
+from chat.runs.dispatch import start_janitor  # noqa: E402 (their models need Django to be set up)
+from workflows.search.updating import start_in_background  # noqa: E402
 
-application = Lifespan(application)
 start_janitor()
+start_in_background()

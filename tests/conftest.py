@@ -4,19 +4,18 @@ import threading
 
 import pytest
 import uvicorn
-from django.core.asgi import get_asgi_application
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
 
 from chat.models import Run
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
+from config.application import layered
 from tests.support import postgres
 from tests.support.api import Api
 from tests.support.providers import Provider
 from threadfold.cache import cache
 from workflows.flags import Flag
-from workflows.middleware.body_limit import BodyLimit
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -51,9 +50,7 @@ def saver(user):
 def running_server(django_db_setup):
     listener = socket.create_server(("127.0.0.1", 0))
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(
-        BodyLimit(get_asgi_application()), lifespan="off", log_config=None, timeout_graceful_shutdown=1
-    )
+    config = uvicorn.Config(layered(), lifespan="off", log_config=None, timeout_graceful_shutdown=1)
     server = uvicorn.Server(config)
     thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
     thread.start()

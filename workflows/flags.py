@@ -49,4 +49,5 @@ def is_on(name: Flag, owner_id: Any) -> bool:
 
 def _qualifies(flag: Any, owner: Any) -> bool:
     in_group = hasattr(owner, "groups") and flag.groups.filter(pk__in=owner.groups.all()).exists()
-    return in_group or (flag.staff and getattr(owner, "is_staff", False))
+    as_staff = flag.staff and getattr(owner, "is_staff", False)
+    return in_group or as_staff or (flag.superusers and getattr(owner, "is_superuser", False))

@@ -65,7 +65,30 @@ def check_nesting(field: str, value: Any) -> None:
     raise _too_deep(field)
 
 
-def parse_json(field: str, data: bytes | str) -> Any:
+def check_item_count(field: str, count: int) -> None:
+    if count > options.MAX_ITEMS:
+        raise Invalid(f"{field} holds more than the limit of {options.MAX_ITEMS:,} items.", field=field)
+
+
+def check_new_messages(count: int) -> None:
+    if count > options.MAX_NEW_MESSAGES:
+        problem = f"The checkpoint adds more than the limit of {options.MAX_NEW_MESSAGES:,} messages."
+        raise Invalid(problem, field="checkpoint")
+
+
+def json_items(data: bytes) -> int:
+    """About how many values JSON holds, without building them. Three bytes of it can take a hundred."""
+    unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    strings = unescaped.count(b'"') // 2
+    if strings > 2 * options.MAX_ITEMS:  # even if half of them are keys
+        return strings // 2 + 1
+    between_strings = b"".join(unescaped.split(b'"')[::2])
+    return sum(map(between_strings.count, (b",", b"[", b"{")))
+
+
+def parse_json(field: str, data: bytes) -> Any:
+    if len(data) > options.MAX_ITEMS:
+        check_item_count(field, json_items(data))
     try:
         return json.loads(data)
     except RecursionError:

@@ -3,5 +3,6 @@
 from chat.models.bookmarks import Bookmark
 from chat.models.runs import ACTIVE_STATUSES, Run
 from chat.models.tree import MessageNode, MessageRevision, Strand, Tip
+from chat.models.uploads import Upload
 
-__all__ = ["ACTIVE_STATUSES", "Bookmark", "MessageNode", "MessageRevision", "Run", "Strand", "Tip"]
+__all__ = ["ACTIVE_STATUSES", "Bookmark", "MessageNode", "MessageRevision", "Run", "Strand", "Tip", "Upload"]

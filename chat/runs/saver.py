@@ -129,6 +129,6 @@ def bind(graph: Pregel, run: Run, *, forking: bool = False) -> Pregel:
     """The graph, saving to the run's workflow. `forking` is for `update_state`."""
     bound = copy.copy(graph)
     store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels))
-    saver = Saver(store, None, _StrictSerializer(allowed_msgpack_modules=None))
+    saver = Saver(store, _StrictSerializer(allowed_msgpack_modules=None))
     bound.checkpointer = bound._apply_checkpointer_allowlist(saver)  # noqa: SLF001 (LangGraph has no public way)
     return bound

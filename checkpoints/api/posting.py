@@ -78,10 +78,10 @@ class PostedWritesSerializer(serializers.Serializer):
 
 
 class _Inflater:
-    """Decompresses the parts of one post, and stops once together they pass the limit."""
+    """Decompresses the parts of one post, and stops once together they pass a limit."""
 
     def __init__(self) -> None:
-        self._total = 0
+        self._total = self._items = 0
 
     def __call__(self, name: str, compressed: bytes) -> bytes:
         stream = zlib.decompressobj()
@@ -93,6 +93,8 @@ class _Inflater:
         limits.check_checkpoint_size(self._total)
         if not stream.eof or stream.unused_data:
             raise Invalid(f"{name} is not valid zlib: it is cut short, or more follows it.", field=name)
+        self._items += limits.json_items(data)
+        limits.check_item_count(name, self._items)
         return data
 
 
@@ -113,6 +115,8 @@ class _Incremental:
             self.appends[channel] = extend(self.appends.get(channel), value)
 
     def resolve(self, base: Base) -> Content:
+        if self.parent_ts and not base.header and self.legacy:  # the full state came too, so store that
+            return Content(self.legacy, self.channel_keys, sent_blobs=True, sent_legacy=self.legacy)
         if self.parent_ts and not base.header:
             raise UnknownParent(
                 f"The parent {self.parent_ts} is not stored. Post it first, or post the full state."
@@ -191,9 +195,8 @@ def post_writes(workflow: Workflow, post: dict[str, Any]) -> None:
     for posted in post[name]:
         data = posted["data"] or b""
         if posted["write_type"] == "json":
-            data = (
-                inflate(name, data) if data.startswith(b"\x78") else data
-            )  # zlib's first byte, never JSON's
+            if data.startswith(b"\x78"):  # zlib's first byte, never JSON's
+                data = inflate(name, data)
             limits.check_nesting(name, limits.parse_json(name, data))
         item = item_of(posted["write_type"], data)
         writes.append(Write(posted["task_path"], posted["task"], posted["idx"], posted["channel"], item))

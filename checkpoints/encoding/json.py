@@ -8,6 +8,7 @@ from typing import Any
 
 import ormsgpack
 
+from checkpoints.encoding.counting import check_msgpack_items
 from threadfold.values import (
     NONE,
     SNAPSHOT_EXT,
@@ -20,6 +21,7 @@ from threadfold.values import (
     typed,
     unpack,
 )
+from workflows.limits import parse_json
 
 UNREADABLE = "$unreadable"
 _DEEPEST = 200
@@ -65,9 +67,10 @@ def plain_item(item: Item) -> Any:
             case "null":
                 return None
             case "msgpack":
+                check_msgpack_items("item", data)
                 return _as_json(unpack(data), _DEEPEST)
             case "json":
-                return _as_json(json.loads(data), _DEEPEST)
+                return _as_json(parse_json("item", data), _DEEPEST)
             case "bytes" | "bytearray":
                 return _as_json(data, _DEEPEST)
     except (ValueError, TypeError, LookupError, RecursionError):

@@ -3,16 +3,24 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from checkpoints.errors import BrokenChain
+from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader
 from workflows.db.batches import batches
 from workflows.models import Workflow
+from workflows.moment import at_one_moment
 
 
-def verify(workflow: Workflow) -> Iterator[str]:
+def verify(workflow: Workflow) -> list[str]:
     """One sentence for each fault, which names its checkpoint."""
+    try:
+        return at_one_moment(workflow, lambda: list(_verify(workflow)))
+    except NotFound:  # it has been deleted meanwhile
+        return []
+
+
+def _verify(workflow: Workflow) -> Iterator[str]:
     reader = Reader(workflow, None)
     headers = list(reader.headers)
     yield from _check_links(workflow, headers)

@@ -10,24 +10,26 @@ from checkpoints.encoding.fields import pack_id
 from checkpoints.encoding.pending import by_row, packed
 from checkpoints.errors import Invalid
 from checkpoints.models import CheckpointWrite, lineage_of
-from checkpoints.store import queries
+from checkpoints.store import queries, quota
 from checkpoints.store.chunks.writing import to_rows
 from checkpoints.store.signals import task_halted
 from checkpoints.store.threads import locked_thread, owner_key
 from threadfold.chunks import LARGE
 from threadfold.records import Address, Write
-from workflows import limits, logs
+from workflows import limits, logs, metrics
 from workflows.db import connections, statements
 from workflows.models import Workflow
 
 _MOST_IN_ONE_STATEMENT = 50
 
 
+@metrics.timed_write("pending_writes")
 def write_pending(owner_id: Any, address: Address, writes: Sequence[Write], *, create: bool = True) -> None:
     """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet."""
     _check(address, writes)
     rows = by_row(writes)
     payloads = [packed(row) for row in rows]
+    quota.admit(owner_id, sum(map(len, payloads)))
     halts = {write.channel for write in writes} & {INTERRUPT, ERROR}
     if not halts and _insert_without_lock(owner_id, address, rows, payloads):
         return

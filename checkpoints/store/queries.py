@@ -67,6 +67,8 @@ def header_of_thread(by_id: bool) -> str:
     """
 
 
+WORKFLOW_ID = "SELECT id FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s"
+
 BARE_HEADERS = f"""
 SELECT {columns(CheckpointHeader, "h", without=("body", "channel_keys"))}
 FROM checkpoints_checkpointheader h WHERE h.id {{among}}
@@ -113,6 +115,9 @@ CHUNKS = "SELECT number, data FROM checkpoints_checkpointchunk WHERE workflow_id
 CHUNKS_BY_DIGEST = """
 SELECT digest, number, data FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND digest {among}
 """
+CHUNK_NUMBERS = (
+    "SELECT digest, number FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND digest {among}"
+)
 LAST_CHUNK = """
 SELECT coalesce((SELECT number FROM checkpoints_checkpointchunk WHERE workflow_id = %s
                  ORDER BY number DESC LIMIT 1), 0)

@@ -31,6 +31,7 @@ def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
             thread_id,
             title=source.title,
             agent=source.agent,
+            external=bool(source.external),
             incremental=source.incremental,
         )
         if target == source:
@@ -55,6 +56,7 @@ def _write_again(reader: Reader, step: Step, target: Workflow) -> None:
         step.superseded,
         sent_blobs=header.has_blobs,
         sent_legacy=reader.legacy(header) if header.has_legacy else None,
+        is_copy=True,
     )
     fields, metadata = header.contents.fields, header.contents.metadata
     record = Record(thread_id, header.checkpoint_ns, header.thread_ts, header.parent_ts, fields, metadata, {})

@@ -6,7 +6,7 @@ from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store import queries
 from threadfold.records import Address
-from workflows import logs
+from workflows import limits, logs
 from workflows.db import connections, statements
 from workflows.models import Workflow
 
@@ -14,6 +14,12 @@ from workflows.models import Workflow
 def owner_key(owner_id: Any) -> Any:
     """A user's primary key as raw SQL needs it. It may be a UUID."""
     return Workflow._meta.get_field("owner").get_db_prep_value(owner_id, connections.current())
+
+
+def find_thread(owner_id: Any, thread_id: str) -> int | None:
+    limits.check_thread_id(thread_id)
+    rows = statements.query(queries.WORKFLOW_ID, {"owner_id": owner_key(owner_id), "thread_id": thread_id})
+    return rows[0][0] if rows else None
 
 
 def find_header(owner_id: Any, address: Address) -> CheckpointHeader | None:

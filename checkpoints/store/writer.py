@@ -11,7 +11,7 @@ from checkpoints.encoding import codec
 from checkpoints.encoding.equality import identical
 from checkpoints.errors import CheckpointConflict, Invalid
 from checkpoints.models import CheckpointBlob, CheckpointHeader, HeaderContents, LegacyCheckpoint, lineage_of
-from checkpoints.store import queries
+from checkpoints.store import queries, quota
 from checkpoints.store.ancestry import links_above
 from checkpoints.store.blobs import Base, Blobs, derive
 from checkpoints.store.orphans import link_orphans, own_ancestor, thread_group
@@ -19,9 +19,11 @@ from checkpoints.store.reader import Reader, Step
 from checkpoints.store.signals import checkpoint_written, tell_of_rewrite
 from checkpoints.store.threads import create_thread, owner_key
 from threadfold.cache import cache
+from threadfold.edits import align
 from threadfold.records import Record
-from threadfold.values import State, size_of
-from workflows import limits, logs
+from threadfold.values import State, content_of, size_of
+from workflows import limits, logs, metrics
+from workflows.conf import options
 from workflows.db import connections, statements
 from workflows.flags import Flag, is_on
 from workflows.models import Workflow
@@ -38,6 +40,7 @@ class Content:
     superseded: State = field(default_factory=dict)
     sent_blobs: bool = False
     sent_legacy: State | None = None
+    is_copy: bool = False  # of a stored checkpoint, which may have gathered its messages over many
 
     @cached_property
     def state(self) -> State:
@@ -51,6 +54,7 @@ class _Opened(NamedTuple):
     parent_id: int | None
 
 
+@metrics.timed_write("checkpoint")
 def write(
     owner_id: Any,
     record: Record,
@@ -69,6 +73,8 @@ def write(
         opened = _open(owner_id, record, create)
         workflow, base = opened.workflow, _base(opened.workflow, record, opened.parent_id)
         content = resolve(base) if resolve else Content(record.values, list(record.values))
+        if not (record.checkpoint_ns or content.is_copy):
+            _check_new_messages(base, content)
         header = _new_header(opened, record, base, content, current_thread)
         if not _store(workflow, header, record, base, content):
             return _repeat(Reader(workflow, None), record, content.state)
@@ -111,6 +117,8 @@ def _store(
     if not inserted:
         return False
     [(header.pk,)] = inserted
+    legacy_size = header.full_size if header.has_legacy else 0
+    quota.admit(workflow.owner_id, len(header.body) + legacy_size + sum(len(b.edit) for b in blobs.new))
     header.contents = contents.stored_as(header.pk)
     statements.insert_rows_later(CheckpointBlob, blobs.rows(workflow, header.pk))
     if header.has_legacy:
@@ -131,6 +139,17 @@ def _check_ids(record: Record) -> None:
         raise Invalid("thread_ts is empty.", field="thread_ts")
     if record.thread_ts == record.parent_ts:
         raise own_ancestor(record.thread_ts)
+
+
+def _check_new_messages(base: Base, content: Content) -> None:
+    """Each takes a row and a reading in the message tree, however few bytes it came in."""
+    for channel in options.MESSAGE_CHANNELS:
+        for values in (content.values, content.superseded):
+            after = content_of(values.get(channel, []))
+            if isinstance(after, list) and len(after) > options.MAX_NEW_MESSAGES:
+                before = content_of(base.values.get(channel, []))
+                parts = align(before if isinstance(before, list) else [], after)
+                limits.check_new_messages(sum(isinstance(part, bytes) for part in parts))
 
 
 def _checked_size(record: Record, content: Content) -> int:

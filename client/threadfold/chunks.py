@@ -15,7 +15,7 @@ from pyfastcdc import FastCDC
 LARGE = 4096  # bytes; a payload up to this size is not cut
 DIGEST_BYTES = 16
 _AVERAGE_BYTES = 512
-_AVERAGE_GROUP = 32
+_AVERAGE_GROUP = 16
 
 
 class Chunk(NamedTuple):

@@ -66,3 +66,17 @@ class RemovalRefused(Conflict, NotImplementedError):
 class BadToken(ThreadfoldError):
     code = "authentication_failed"
     status = 401
+
+
+class MissingChunks(Conflict):
+    """A call named chunks that the server does not hold. `RemoteSaver` then sends it whole."""
+
+    code = "missing_chunks"
+
+
+def from_answer(code: str, detail: str, status: int) -> ThreadfoldError:
+    """The error that a server answered with. A newer server may have codes that have no class here."""
+    kinds = (kind for kind in globals().values() if isinstance(kind, type) and vars(kind).get("code") == code)
+    error = next(kinds, ThreadfoldError)(detail)
+    error.code, error.status = code, status
+    return error

@@ -1,7 +1,7 @@
 """The checkpointer that both savers are. They differ only in the store they are given."""
 
 import asyncio
-from collections.abc import AsyncIterator, Hashable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -12,7 +12,6 @@ from langgraph.checkpoint.base import (
     Checkpoint,
     CheckpointMetadata,
     CheckpointTuple,
-    DeltaChannelHistory,
     get_checkpoint_metadata,
 )
 from langgraph.checkpoint.serde.base import SerializerProtocol
@@ -23,19 +22,19 @@ from threadfold.records import Address, Record, Search, Store, Write
 from threadfold.serializer import Serializer
 from threadfold.values import size_of
 
-_LIST_BATCH = 50
+# `list` fetches few checkpoints at first, since a caller often stops early, and then more and more.
+_FIRST_BATCH, _LARGEST_BATCH = 50, 5000
 
 
 class Saver(BaseCheckpointSaver[Any]):
-    def __init__(self, store: Store, scope: Hashable, serde: SerializerProtocol | None) -> None:
+    def __init__(self, store: Store, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
         self._store = store
-        # Savers share cache entries only if they write the same bytes to the same place.
-        self._scope = scope if serde is None else object()
+        self._scope = object()  # of what it keeps in the cache for its own serialiser
 
     @property
     def _serializer(self) -> Serializer:
-        return Serializer(self.serde)  # LangGraph copies a saver and swaps its `serde`
+        return Serializer(self.serde, self._scope)  # LangGraph copies a saver and swaps its `serde`
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         record = self._store.get(_address(config))
@@ -56,25 +55,26 @@ class Saver(BaseCheckpointSaver[Any]):
             thread_ts=_text(given.get("checkpoint_id") or None),
             before=_text((before or {}).get("configurable", {}).get("checkpoint_id")),
             metadata=self._serializer.dump_fields(filter or {}),
-            limit=_LIST_BATCH,
+            limit=0,
         )
+        batch = _FIRST_BATCH
         while limit is None or limit > 0:
-            search.limit = min(limit or _LIST_BATCH, _LIST_BATCH)
+            search.limit = min(limit or batch, batch)
             found = self._store.search(search)
             yield from map(self._load, found.records)
             if found.cursor is None:
                 return
-            search.cursor = found.cursor
+            search.cursor, batch = found.cursor, min(2 * batch, _LARGEST_BATCH)
             limit = limit and limit - len(found.records)
 
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
+    ) -> Mapping[str, Any]:
         if not channels:
             return {}
         serializer = self._serializer
         history = self._store.history(_address(config), [*channels])
-        result: dict[str, DeltaChannelHistory] = {channel: {"writes": []} for channel in channels}
+        result: dict[str, dict[str, Any]] = {channel: {"writes": []} for channel in channels}
         for write in history.writes:
             result[write.channel]["writes"].append(
                 (write.task_id, write.channel, serializer.load(write.item))
@@ -91,12 +91,15 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         # `new_versions` is not used: it misses a value that was changed in place.
-        return self._put(self._dump(config, checkpoint, metadata))
+        serializer = self._serializer
+        return self._put(serializer, _dump(serializer, config, checkpoint, metadata))
 
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._store.put_writes(_address(config), self._dump_writes(writes, task_id, task_path))
+        self._store.put_writes(
+            _address(config), _dump_writes(self._serializer, config, writes, task_id, task_path)
+        )
 
     def delete_thread(self, thread_id: str) -> None:
         self._store.delete_thread(str(thread_id))
@@ -139,7 +142,7 @@ class Saver(BaseCheckpointSaver[Any]):
 
     async def aget_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
+    ) -> Mapping[str, Any]:
         return await asyncio.to_thread(self.get_delta_channel_history, config=config, channels=channels)
 
     async def aput(
@@ -150,12 +153,13 @@ class Saver(BaseCheckpointSaver[Any]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         # Serialise before yielding to the loop, where the next node may change the values.
-        return await asyncio.to_thread(self._put, self._dump(config, checkpoint, metadata))
+        serializer = self._serializer
+        return await asyncio.to_thread(self._put, serializer, _dump(serializer, config, checkpoint, metadata))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        dumped = self._dump_writes(writes, task_id, task_path)
+        dumped = _dump_writes(self._serializer, config, writes, task_id, task_path)
         await asyncio.to_thread(self._store.put_writes, _address(config), dumped)
 
     async def adelete_thread(self, thread_id: str) -> None:
@@ -170,39 +174,13 @@ class Saver(BaseCheckpointSaver[Any]):
     async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
         await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
 
-    def _dump(self, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata) -> Record:
-        serializer = self._serializer
-        thread_id, checkpoint_ns, parent_ts = _address(config)
-        fields = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
-        return Record(
-            thread_id,
-            checkpoint_ns,
-            str(checkpoint["id"]),
-            parent_ts,
-            serializer.dump_fields(fields),
-            # LangGraph adds the config's keys, and strips NULs, which we can keep.
-            serializer.dump_fields({**get_checkpoint_metadata(config, metadata), **metadata}),
-            serializer.dump_state(checkpoint["channel_values"], (self._scope, thread_id, checkpoint_ns)),
-        )
-
-    def _dump_writes(
-        self, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str
-    ) -> Sequence[Write]:
-        serializer = self._serializer
-        return [
-            Write(task_path, task_id, WRITES_IDX_MAP.get(channel, idx), channel, serializer.encrypt(item))
-            for idx, (channel, value) in enumerate([*writes])
-            for item in [serializer.dump(value)]
-        ]
-
-    def _put(self, record: Record) -> RunnableConfig:
-        if self._serializer.encrypts:
-            self._encrypt(record)
+    def _put(self, serializer: Serializer, record: Record) -> RunnableConfig:
+        if serializer.encrypts:
+            self._encrypt(serializer, record)
         self._store.put(record)
         return _config(record, record.thread_ts)
 
-    def _encrypt(self, record: Record) -> None:
-        serializer = self._serializer
+    def _encrypt(self, serializer: Serializer, record: Record) -> None:
         lineage = (record.thread_id, record.checkpoint_ns)
         known = cache.take(("ciphertexts", self._scope, *lineage, record.parent_ts))
         if known is None:
@@ -234,6 +212,37 @@ class Saver(BaseCheckpointSaver[Any]):
             _config(record, record.parent_ts) if record.parent_ts else None,
             [(write.task_id, write.channel, serializer.load(write.item)) for write in record.writes],
         )
+
+
+def _dump(
+    serializer: Serializer, config: RunnableConfig, checkpoint: Checkpoint, metadata: CheckpointMetadata
+) -> Record:
+    parent = _address(config)
+    fields = {name: value for name, value in checkpoint.items() if name not in ("id", "channel_values")}
+    return Record(
+        thread_id=parent.thread_id,
+        checkpoint_ns=parent.checkpoint_ns,
+        thread_ts=str(checkpoint["id"]),
+        parent_ts=parent.thread_ts,
+        fields=serializer.dump_fields(fields),
+        # LangGraph adds the config's keys, and strips NULs, which we can keep.
+        metadata=serializer.dump_fields({**get_checkpoint_metadata(config, metadata), **metadata}),
+        values=serializer.dump_state(checkpoint["channel_values"], parent),
+    )
+
+
+def _dump_writes(
+    serializer: Serializer,
+    config: RunnableConfig,
+    writes: Sequence[tuple[str, Any]],
+    task_id: str,
+    task_path: str,
+) -> Sequence[Write]:
+    address, dumped = _address(config), []
+    for idx, (channel, value) in enumerate([*writes]):
+        item = serializer.encrypt(serializer.dump_at(address, channel, value))
+        dumped.append(Write(task_path, task_id, WRITES_IDX_MAP.get(channel, idx), channel, item))
+    return dumped
 
 
 def _address(config: RunnableConfig) -> Address:

@@ -1,20 +1,23 @@
 """A graph's values as items, and back, through the graph's own serialiser."""
 
-import sys
+import copy
 from collections.abc import Callable, Hashable
-from itertools import pairwise
-from operator import attrgetter
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import ormsgpack
-from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from langgraph.checkpoint.serde import types as serde_types
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
-from langgraph.checkpoint.serde.types import _DeltaSnapshot
+from langgraph.types import Send
 
 from threadfold.cache import cache
+from threadfold.messages import NOTHING, are_messages, dump_messages
+from threadfold.records import Address
 from threadfold.values import (
+    PLAIN_ONLY,
     Item,
     State,
     Value,
@@ -24,33 +27,31 @@ from threadfold.values import (
     item_of,
     join,
     map_items,
-    size_of,
     split,
     typed,
 )
 
-_STOCK_MESSAGES: dict[type, int] = {
-    kind: tag for tag, kind in enumerate((HumanMessage, AIMessage, ToolMessage, SystemMessage))
-}
-_FIELDS = attrgetter("__dict__", "__pydantic_extra__")
-# Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.
-_PLAIN_ONLY = (
-    ormsgpack.OPT_PASSTHROUGH_DATACLASS
-    | ormsgpack.OPT_PASSTHROUGH_DATETIME
-    | ormsgpack.OPT_PASSTHROUGH_ENUM
-    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
-    | ormsgpack.OPT_PASSTHROUGH_UUID
-)
+# How LangGraph wraps the value of a `DeltaChannel`. Versions before 1.2 have no such channel.
+_DeltaSnapshot: Any = getattr(serde_types, "_DeltaSnapshot", ())
+_LONG_LIST = 8  # messages; a shorter list inside a write or a `Send` is simply serialised
+_DEEPEST_LIST = 4
 
 
 class Serializer:
-    """Serialising and encrypting are two steps, because the same item encrypts differently each time."""
+    """Serialising and encrypting are two steps, because the same item encrypts differently each time.
 
-    def __init__(self, serde: SerializerProtocol) -> None:
+    `scope` stands for a serialiser of the user's own, whose items no other may reuse.
+    """
+
+    def __init__(self, serde: SerializerProtocol, scope: Hashable = None) -> None:
         self._serde = serde
-        self._encrypting = serde if type(serde) is EncryptedSerializer else None
+        self._encrypting = serde if isinstance(serde, EncryptedSerializer) else None
         self._inner = self._encrypting.serde if self._encrypting else serde
-        self._stock = type(self._inner) is JsonPlusSerializer
+        # A subclass that encrypts in its own way must see each value, so `dump` notes what it made of it.
+        self._own_cipher = self._encrypting is not None and not _dumps_as(serde, EncryptedSerializer)
+        self._encrypted_by_subclass: dict[Item, Item] = {}
+        self._stock = _dumps_as(self._inner, JsonPlusSerializer) and not self._own_cipher
+        self._scope = None if self._stock else scope or object()
 
     @property
     def encrypts(self) -> bool:
@@ -58,51 +59,77 @@ class Serializer:
 
     def dump(self, value: Any) -> Item:
         """One item, not yet encrypted."""
-        return item_of(*self._inner.dumps_typed(value))
+        if not self._own_cipher:
+            return item_of(*self._inner.dumps_typed(value))
+        item = encrypted = item_of(*self._serde.dumps_typed(value))
+        with suppress(TypeError):  # only the subclass can serialise it
+            item = item_of(*self._inner.dumps_typed(value))
+        self._encrypted_by_subclass[item] = encrypted
+        return item
 
     def dump_fields(self, fields: dict[str, Any]) -> dict[str, Item]:
         """Bookkeeping and metadata. Plain data stays readable to the server, whatever the serialiser."""
         dumped = {}
         for name, value in fields.items():
             try:
-                dumped[name] = b"\0" + ormsgpack.packb(value, option=_PLAIN_ONLY)
+                dumped[name] = item_of("msgpack", ormsgpack.packb(value, option=PLAIN_ONLY))
             except ormsgpack.MsgpackEncodeError:
                 dumped[name] = self.encrypt(self.dump(value))
         return dumped
 
-    def dump_state(self, values: dict[str, Any], lineage: Hashable) -> State:
+    def dump_state(self, values: dict[str, Any], at: Address) -> State:
         state = {}
         for channel, value in values.items():
             snapshot = isinstance(value, _DeltaSnapshot)
             content = value.value if snapshot else value
-            dumped: Value | None = None
-            if self._stock and type(content) is list and content and type(content[0]) in _STOCK_MESSAGES:
-                dumped = self._dump_messages(content, ("messages", lineage, channel))
-            dumped = dumped or split(content, self.dump)
+            dumped = split(content, partial(self.dump_at, at, channel), partial(self._dump_list, at, channel))
             state[channel] = as_snapshot(dumped) if snapshot else dumped
         return state
 
-    def _dump_messages(self, messages: list[Any], key: Hashable) -> list[Item]:
-        """Serialise only the messages that changed. A node may have changed any of them in place."""
-        # The fingerprints of the last call, joined; where each ends; and their items.
-        prints, ends, items, size = cache.take(key) or (bytearray(), [0], [], 0)
-        known = {}
-        if prints != _fingerprint(messages[: len(items)]):  # one call for the usual case
-            known = {bytes(prints[a:b]): item for (a, b), item in zip(pairwise(ends), items, strict=True)}
-            prints, ends, items, size = bytearray(), [0], [], 0
-        added = []
-        for message in messages[len(items) :]:
-            fingerprint = bytes(_fingerprint([message]) or self.dump(message))
-            added.append(known.get(fingerprint) or self.dump(message))
-            prints += fingerprint
-            ends.append(len(prints))
-        items, size = items + added, size + size_of(added, 96)
-        cache.keep(key, (prints, ends, items, size), size + sys.getsizeof(prints))
-        return items
+    def dump_at(self, at: Address, channel: str, value: Any) -> Item:
+        """`dump`, but quick for a value that carries the conversation, as a `Send` or a write can."""
+        if self._stock and type(value) in (list, dict, Send):
+            with suppress(TypeError):  # it is not all msgpack, so the serialiser must see it as it is
+                return self.dump(self._with_messages_packed(at, channel, value, _DEEPEST_LIST))
+        return self.dump(value)
+
+    def _with_messages_packed(self, at: Address, name: str, value: Any, depth: int) -> Any:
+        """A copy that serialises to the same bytes, with ready msgpack in place of each long conversation."""
+        if type(value) is list and len(value) >= _LONG_LIST and are_messages(value):
+            items = self._dump_messages(at, name, value, keep=False)
+            if not any(item[0] for item in items):
+                return ormsgpack.unpackb(
+                    join(items)[1:], ext_hook=ormsgpack.Ext, option=ormsgpack.OPT_NON_STR_KEYS
+                )
+        elif type(value) is dict and depth and len(value) < 100:
+            return {key: self._with_messages_packed(at, key, each, depth - 1) for key, each in value.items()}
+        elif type(value) is Send:
+            value = copy.copy(value)
+            value.arg = self._with_messages_packed(at, name, value.arg, depth)
+        return value
+
+    def _dump_list(self, at: Address, channel: str, values: list[Any], key: str | None) -> list[Item]:
+        if self._own_cipher or not are_messages(values):
+            dump = partial(self.dump_at, at, channel) if values and type(values[0]) is Send else self.dump
+            return list(map(dump, values))
+        if channel == "__start__":  # a graph's input, by the channels that it will be written to
+            return self._dump_messages(at, key, values, keep=False)
+        return self._dump_messages(at, channel if key is None else (channel, key), values, keep=True)
+
+    def _dump_messages(self, at: Address, name: Hashable, messages: list[Any], *, keep: bool) -> list[Item]:
+        """Start from the list of this name in the same lineage or, for a new subgraph, at the top level."""
+        own, top = (("messages", self._scope, at.thread_id, ns, name) for ns in (at.checkpoint_ns, ""))
+        before = (cache.get(own) or cache.get(top)) if keep or len(messages) >= _LONG_LIST else None
+        dumped = dump_messages(messages, before or NOTHING, self.dump)
+        if keep:
+            cache.keep(own, dumped, dumped.size)
+        return dumped.items
 
     def encrypt(self, item: Item) -> Item:
         if not self._encrypting:
             return item
+        if self._own_cipher:
+            return self._encrypted_by_subclass[item]
         kind, data = typed(item)
         cipher, ciphertext = self._encrypting.cipher.encrypt(data)
         return item_of(f"{kind}+{cipher}", ciphertext)
@@ -114,7 +141,10 @@ class Serializer:
         def note(item: Item) -> Item:
             kind, data = typed(item)
             kind, encrypted, cipher = kind.partition("+")
-            if encrypted and self._encrypting:
+            if self._own_cipher:
+                with suppress(TypeError):
+                    found[item_of(*self._inner.dumps_typed(self.load(item)))] = item
+            elif encrypted and self._encrypting:
                 found[item_of(kind, self._encrypting.cipher.decrypt(cipher, data))] = item
             return item
 
@@ -140,7 +170,7 @@ class Serializer:
         return {name: self._load_field(item) for name, item in fields.items()}
 
     def _load_field(self, item: Item) -> Any:
-        if self._stock or item[0]:
+        if type(self._serde) is JsonPlusSerializer or item[0]:
             return self.load(item)
         return _read_plain(item, self.load)
 
@@ -153,19 +183,9 @@ class Serializer:
         return _DeltaSnapshot(loaded) if is_snapshot(value) else loaded
 
 
-def _fingerprint(messages: list[Any]) -> memoryview | None:
-    """Bytes that are equal only for messages that serialise equally. `==` would take `1` for `True`.
-
-    Those of a list are those of its messages, joined. `None` if one is not a stock message of plain data.
-    """
-    tags = map(_STOCK_MESSAGES.__getitem__, map(type, messages))
-    try:
-        parts = list(zip(tags, map(_FIELDS, messages), strict=True))
-        packed = ormsgpack.packb(parts, option=_PLAIN_ONLY)
-    except (KeyError, ormsgpack.MsgpackEncodeError):
-        return None
-    header = 1 if len(parts) < 16 else 3 if len(parts) < 2**16 else 5  # which holds the list's length
-    return memoryview(packed)[header:]
+def _dumps_as(serde: SerializerProtocol, stock: Any) -> bool:
+    """Whether it is one of LangGraph's serialisers, or a subclass that writes the same bytes."""
+    return getattr(serde.dumps_typed, "__func__", None) is stock.dumps_typed
 
 
 def _read_plain(item: Item, otherwise: Callable[[Item], Any]) -> Any:

@@ -1,5 +1,6 @@
 """The shape of stored state: opaque items, alone, in a list or in a dict."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeAlias
 
 import ormsgpack
@@ -15,6 +16,14 @@ NONE: Item = b"null\0"
 # The dict key that marks a `DeltaChannel` snapshot. No item is empty, so no real key equals it.
 _SNAPSHOT: Item = b""
 SNAPSHOT_EXT = 7
+# Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.
+PLAIN_ONLY = (
+    ormsgpack.OPT_PASSTHROUGH_DATACLASS
+    | ormsgpack.OPT_PASSTHROUGH_DATETIME
+    | ormsgpack.OPT_PASSTHROUGH_ENUM
+    | ormsgpack.OPT_PASSTHROUGH_SUBCLASS
+    | ormsgpack.OPT_PASSTHROUGH_UUID
+)
 
 
 class Ext(NamedTuple):
@@ -82,16 +91,24 @@ def hash64(data: bytes) -> int:
     return xxhash.xxh3_64_intdigest(data) >> 1
 
 
-def split(value: Any, encode: Any) -> Value:
-    """Cut a value into items: a list item by item, a dict key by key, and the lists in a dict too."""
-    if type(value) is list:
-        return [encode(each) for each in value]
+def split(
+    value: Any,
+    encode: Callable[[Any], Item],
+    encode_list: Callable[[list[Any], str | None], list[Item]] | None = None,
+) -> Value:
+    """Cut a value into items: a list item by item, a dict key by key, and the lists in a dict too.
+
+    `encode_list` may stand in for `encode` on a whole list. It also gets the list's key, if it has one.
+    """
+
+    def entry(data: Any, key: str | None) -> Entry:
+        if type(data) is not list:
+            return encode(data)
+        return encode_list(data, key) if encode_list else list(map(encode, data))
+
     if type(value) is dict and all(type(key) is str for key in value):
-        return {
-            encode(key): [encode(each) for each in entry] if type(entry) is list else encode(entry)
-            for key, entry in value.items()
-        }
-    return encode(value)
+        return {encode(key): entry(data, key) for key, data in value.items()}
+    return entry(value, None)
 
 
 def map_items(value: Value, convert: Any) -> Any:

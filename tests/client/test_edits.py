@@ -3,7 +3,7 @@ from hypothesis import strategies as st
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import pack_id, unpack_id
-from threadfold.edits import APPEND, MERGE, SPLICE, apply, diff
+from threadfold.edits import APPEND, MERGE, SPLICE, WHOLE, apply, diff
 
 items = st.sampled_from([b"\0a", b"\0b", b"\0c", b"\0d", b"null\0"])
 entries = items | st.lists(items, max_size=8)
@@ -27,6 +27,15 @@ def test_an_append_holds_only_what_was_appended():
         [],
         None,
     ]
+
+
+def test_a_new_key_that_comes_first_does_not_list_the_others():
+    before = {b"a": b"1", b"b": b"1", b"c": b"1"}
+    assert diff(before, {b"new": b"1", **before}) == [MERGE, {b"new": [WHOLE, b"1"]}, [], [[3, 1], [0, 3]]]
+
+
+def test_format_1s_order_of_keys_still_applies():
+    assert list(apply({b"a": b"1", b"b": b"1"}, [MERGE, {}, [], [b"b", b"a"]])) == [b"b", b"a"]
 
 
 def test_an_edit_and_a_sliding_window_hold_only_what_differs():

@@ -1,6 +1,9 @@
+import random
 import subprocess
 import sys
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -8,8 +11,8 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from checkpoints.client import RemoteSaver
-from checkpoints.errors import BadToken, Unavailable
-from tests.support import graphs
+from checkpoints.errors import BadToken, ThreadfoldError, TooLarge, Unavailable
+from tests.support import graphs, recorded
 from tests.support.graphs import T, put, say
 from tests.support.postgres import free_port
 
@@ -27,10 +30,13 @@ def proxy(url):
             if fault == "hang":
                 done.wait()
             if fault not in ("drop", "hang"):
+                fault, headers = fault if isinstance(fault, tuple) else (fault, {})
                 self.send_response(fault or answer.status_code)
                 self.send_header("Content-Type", "text/html" if fault else answer.headers["Content-Type"])
+                for header in headers.items():
+                    self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(answer.content)
+                self.wfile.write(b"<html>" if fault else answer.content)
 
     done = threading.Event()
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server, httpx.Client() as client:
@@ -58,6 +64,63 @@ def test_it_repeats_a_request_whose_answer_was_lost(proxy, api):
     assert proxy.faults == []
     assert api.thread().texts() == ["Say 1", "1"]
     assert len(api.thread().get("checkpoints/")["results"]) == 3
+
+
+@pytest.mark.parametrize("kind", ["routed", "fan_out"])
+def test_a_state_that_travels_whole_is_not_uploaded_again(proxy, api, kind):
+    history = [HumanMessage(random.Random(n).randbytes(500).hex(), id=str(n)) for n in range(500)]
+    actor = recorded.Actor(getattr(recorded, kind), RemoteSaver(proxy.url, api.token), [])
+    actor.graph.update_state(T, {"messages": history}, "__start__")
+    for text in ("warm", "measured"):
+        proxy.sizes.clear()
+        actor.play([HumanMessage(text)], T)
+    assert sum(proxy.sizes) < 80_000  # the state is 600 KB, and a turn stores it four to six times
+    assert actor.graph.get_state(T).values["messages"] == actor.messages
+
+
+@pytest.mark.parametrize("image_bytes", [20_000, pytest.param(10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("stored_in_chunks", [True, False], ids=["chunks", "format 1"])
+def test_a_thread_larger_than_a_request_enters_a_subgraph(
+    url, api, settings, monkeypatch, image_bytes, stored_in_chunks
+):
+    settings.THREADFOLD_MAX_BODY_BYTES = 32 * image_bytes
+    monkeypatch.setattr("threadfold.upload._MOST_IN_ONE_CALL", 16 * image_bytes)
+    monkeypatch.setattr("threadfold.upload._BATCH_BYTES", 8 * image_bytes)
+    saver, config, messages = RemoteSaver(url, api.token), T, []
+    with monkeypatch.context() as released:
+        if not stored_in_chunks:
+            released.setattr("threadfold.chunks.LARGE", 10**9)
+        for n in range(34):
+            image = {"type": "image", "mime_type": "image/png"}
+            image["base64"] = random.Random(n).randbytes(image_bytes // 2).hex()
+            messages.append(HumanMessage([image], id=str(n)))
+            config = put(saver, config, {"messages": messages}, {"step": n})
+    actor = recorded.Actor(recorded.routed, saver, [])
+    actor.play([HumanMessage("And now?")], T)
+    assert actor.graph.get_state(T).values["messages"] == [*messages, *actor.messages[-2:]]
+
+
+def test_chunks_that_go_between_two_requests_are_sent_again(url, api, monkeypatch):
+    saver, value = RemoteSaver(url, api.token), " ".join(map(str, range(20_000)))
+    put(saver, T, {"x": value})
+    monkeypatch.setattr("checkpoints.store.chunks.uploads.lacking", lambda *_, **__: [])
+    assert saver.get(put(saver, T, {"x": value[::-1]}))["channel_values"] == {"x": value[::-1]}
+
+
+def test_behind_a_proxy_each_refusal_says_what_it_is(proxy, api, monkeypatch):
+    pauses = []
+    monkeypatch.setattr("tenacity.nap.time", type("Clock", (), {"sleep": pauses.append}))
+    saver, in_a_minute = RemoteSaver(proxy.url, api.token), formatdate(time.time() + 60, usegmt=True)
+    proxy.faults += [408, (429, {"Retry-After": "7"}), (503, {"Retry-After": in_a_minute})]
+    assert saver.get_tuple(T) is None
+    assert pauses == [pytest.approx(0.3, abs=0.11), 7, pytest.approx(45, abs=15)]
+    proxy.faults += [413, (308, {"Location": "https://chat.example.com/api/v1/saver/get/"}), 404]
+    with pytest.raises(TooLarge, match="proxy"):
+        saver.get_tuple(T)
+    with pytest.raises(ThreadfoldError, match=r"redirects to https://chat\.example\.com\. "):
+        saver.get_tuple(T)
+    with pytest.raises(ThreadfoldError, match="Is that the address"):
+        saver.get_tuple(T)
 
 
 def test_it_gives_up_on_a_server_that_hangs_or_is_away(proxy, api):
@@ -90,7 +153,7 @@ def test_a_new_process_without_django_resumes_an_interrupt(url, api):
     script = f"""
 import sys
 from langgraph.types import Command
-from checkpoints.client import RemoteSaver
+from threadfold import RemoteSaver
 from tests.support.graphs import T, nested_approval
 nested_approval.compile(RemoteSaver({url!r}, {api.token!r})).invoke(Command(resume="yes"), T)
 assert "django" not in sys.modules

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import psycopg
 from django.db.models import Model
+from django.db.models.base import ModelState
 
 from workflows.db.batches import batches
 from workflows.db.connections import current
@@ -101,7 +102,12 @@ def instance(model: type[M], row: Row) -> M:
             values[name] = row[name]
             for convert in converters:
                 values[name] = convert(values[name], column, connection)
-    return model.from_db(connection.alias, values, list(values.values()))
+    # As unpickling does. `from_db` sets each field through its descriptor, and a page of messages
+    # makes two instances for each message.
+    new = model.__new__(model)
+    new.__dict__.update(values, _state=ModelState())
+    new._state.adding, new._state.db = False, connection.alias
+    return new
 
 
 @cache
@@ -173,23 +179,3 @@ def batched() -> Iterator[None]:
         send()
     finally:
         _held.reset(token)
-
-
-def _positional(
-    statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()
-) -> Iterator[_Statement]:
-    for batch in batches(rows, ROWS_PER_INSERT):
-        values = ", ".join([f"({marks(batch[0])})"] * len(batch))
-        yield statement.format(rows=values), [*(value for row in batch for value in row), *after]
-
-
-def insert(statement: str, rows: Sequence[Sequence[Any]], after: Sequence[Any] = ()) -> list[tuple[Any, ...]]:
-    return [row for each in _positional(statement, rows, after) for row in query(*each)]
-
-
-def insert_later(statement: str, rows: Sequence[Sequence[Any]]) -> None:
-    held = _held.get()
-    if held is None or len(rows) > ROWS_PER_INSERT:
-        insert(statement, rows)
-    else:
-        held += _positional(statement, rows)

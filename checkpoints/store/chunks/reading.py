@@ -1,13 +1,14 @@
 """Joining a row's payload from its chunks."""
 
 import zlib
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Hashable, Iterable
 from contextlib import suppress
 from typing import Any
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.codec import ChunkList
 from checkpoints.store import queries
+from threadfold.cache import cache
 from threadfold.values import unpack
 from workflows.db import statements
 
@@ -28,8 +29,15 @@ class Payloads:
 
     def packed(self, stored: bytes) -> bytes:
         content = codec.from_row(stored)
-        if not isinstance(content, ChunkList):
-            return content
+        return self._joined(content) if isinstance(content, ChunkList) else content
+
+    def chunk(self, number: int) -> bytes:
+        """The bytes of one chunk or group."""
+        self._fetch([number])
+        content = self._checked(number)
+        return self._joined(content) if isinstance(content, ChunkList) else content
+
+    def _joined(self, content: ChunkList) -> bytes:
         self._fetch(content.numbers)
         pieces: list[bytes] = []
         self._gather(content.numbers, pieces)
@@ -42,7 +50,10 @@ class Payloads:
 
     def prefetch(self, rows: Iterable[bytes]) -> None:
         """Fetch the chunks of many rows together, which takes fewer queries than one row at a time."""
-        self._fetch(listed_in(rows), _MOST_BYTES_KEPT)
+        self.prefetch_chunks(listed_in(rows))
+
+    def prefetch_chunks(self, numbers: Collection[int]) -> None:
+        self._fetch(numbers, _MOST_BYTES_KEPT)
 
     def _fetch(self, numbers: Collection[int], most_bytes: float = float("inf")) -> None:
         """Fetch these chunks, then the children of those that are groups, and so on."""
@@ -66,17 +77,25 @@ class Payloads:
 
     def _gather(self, numbers: list[int], pieces: list[bytes], inside: tuple[int, ...] = ()) -> None:
         for number in numbers:
-            chunk = self._chunks.get(number)
+            chunk = self._checked(number)
             if isinstance(chunk, bytes):
                 pieces.append(chunk)
-            elif isinstance(chunk, ValueError):
-                raise chunk
-            elif chunk is None:
-                raise ValueError(f"its chunk {number} is missing")
             elif number in inside:
                 raise ValueError(f"its chunk {number} lists itself")
             else:
                 self._gather(chunk.numbers, pieces, (*inside, number))
+
+    def _checked(self, number: int) -> bytes | ChunkList:
+        chunk = self._chunks.get(number)
+        if chunk is None or isinstance(chunk, ValueError):
+            cache.take(cache_key(self._workflow_id))  # so that the next write checks and mends its chunks
+            raise chunk or ValueError(f"its chunk {number} is missing")
+        return chunk
+
+
+def cache_key(workflow_id: int) -> Hashable:
+    """Under it, the write path remembers the chunks that it has found sound."""
+    return ("chunks", workflow_id)
 
 
 def listed_in(rows: Iterable[bytes]) -> set[int]:

@@ -17,7 +17,7 @@ from checkpoints.encoding import codec
 from checkpoints.encoding.codec import ChunkList
 from checkpoints.models import CheckpointBlob, CheckpointChunk, CheckpointWrite
 from checkpoints.store import queries
-from checkpoints.store.chunks.reading import listed_in
+from checkpoints.store.chunks.reading import cache_key, listed_in
 from threadfold import chunks
 from threadfold.cache import cache
 from threadfold.chunks import Chunk
@@ -46,8 +46,9 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
     A new row must not lean on a damaged chunk. So a process compares a stored chunk with its bytes the
     first time that it shares it, and mends it if they differ.
     """
-    key = ("chunks", workflow.pk, workflow.generation)
-    checked: dict[bytes, int] = cache.get(key) or {}
+    generation, checked = cache.get(cache_key(workflow.pk)) or (None, {})
+    if generation != workflow.generation:
+        checked = {}
     unchecked = {chunk.digest: chunk for chunk in chunks.unknown(cuts, checked)}
     if not unchecked:
         return checked
@@ -68,7 +69,7 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
             new.append({**row, "data": codec.to_row(content)})
         found[digest] = number
     statements.insert_rows_later(CheckpointChunk, new)
-    transaction.on_commit(partial(_remember, key, checked, found))
+    transaction.on_commit(partial(_remember, workflow.pk, workflow.generation, checked, found))
     return numbers
 
 
@@ -85,9 +86,9 @@ def _holds(stored: bytes, content: bytes | ChunkList) -> bool:
     return False
 
 
-def _remember(key: object, checked: dict[bytes, int], found: dict[bytes, int]) -> None:
+def _remember(workflow_id: int, generation: int, checked: dict[bytes, int], found: dict[bytes, int]) -> None:
     checked.update(found)
-    cache.keep(key, checked, len(checked) * _BYTES_PER_DIGEST)
+    cache.keep(cache_key(workflow_id), (generation, checked), len(checked) * _BYTES_PER_DIGEST)
 
 
 def delete_unused(workflow: Workflow) -> None:

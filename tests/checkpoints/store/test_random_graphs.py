@@ -13,11 +13,13 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.graph import START, StateGraph
 from langgraph.graph.message import add_messages
-from langgraph.types import Command, interrupt
+from langgraph.types import Command, Send, interrupt
 
 from tests.support.api import command
 from tests.support.graphs import T
 from threadfold.cache import cache
+
+LARGE = "\n".join(f"Line {n}" for n in range(1200))
 
 
 def flatten(log, batches):
@@ -30,13 +32,14 @@ class State(TypedDict, total=False):
     seen: Annotated[list, operator.add]
     files: dict
     anything: Any
+    file: str
     seed: int
 
 
 def act(state):
     rng, messages, files = random.Random(state["seed"]), state["messages"], state.get("files", {})
     some = rng.choice(messages)
-    match rng.randrange(8):
+    match rng.randrange(12):
         case 0:
             return {"messages": [RemoveMessage(id=some.id), AIMessage("removed")]}
         case 1:
@@ -55,6 +58,19 @@ def act(state):
                     [None, [], {}, (1, 2), {1: 2}, b"\0", "text", [None], {"k": {"n": [1]}}]
                 )
             }
+        case 6:  # large, and mostly as it was
+            lines = (state.get("file") or LARGE).split("\n")
+            lines.insert(rng.randrange(len(lines)), str(rng.random()))
+            return {"file": "\n".join(lines), "messages": [AIMessage(LARGE)]}
+        case 7:
+            grown = range(1500 + len(messages))
+            return {
+                "anything": rng.choice([set(grown), dict.fromkeys(grown, "x"), {"a": {"b": list(grown)}}])
+            }
+        case 8:
+            return {"files": {str(rng.random()): LARGE, **files}}
+        case 9:
+            return Command(update={"messages": messages}, goto=[Send("review", dict(state))] * 2)
     return {"messages": [AIMessage("reply")], "log": [state["seed"]]}
 
 
@@ -65,11 +81,13 @@ def maybe_wait(state):
 class Inner(TypedDict):
     seed: int
     seen: list
+    messages: list
 
 
 def build(saver):
     inner = StateGraph(Inner).add_node(maybe_wait).add_edge(START, "maybe_wait").compile()
     builder = StateGraph(State).add_node(act).add_node("inner", inner)
+    builder.add_node("review", lambda state: {"seen": [len(state["messages"])]})
     builder.add_node("beside", lambda state: {"log": [-state["seed"]]})
     return builder.add_edge(START, "act").add_edge("act", "inner").add_edge("act", "beside").compile(saver)
 

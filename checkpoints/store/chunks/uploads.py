@@ -1,0 +1,55 @@
+"""The server's side of `threadfold.upload`: a client leaves out the chunks that its thread already has."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from checkpoints.store import queries, quota
+from checkpoints.store.chunks.reading import Payloads
+from checkpoints.store.chunks.writing import save
+from checkpoints.store.threads import find_thread, locked_thread
+from threadfold import chunks
+from threadfold.chunks import Chunk
+from threadfold.errors import MissingChunks
+from workflows import limits
+from workflows.db import connections, statements
+
+
+def lacking(owner_id: Any, thread_id: str, digests: Sequence[bytes]) -> list[int]:
+    """The positions of the digests that the thread has no chunk for."""
+    held = _numbers(find_thread(owner_id, thread_id), digests)
+    return [position for position, digest in enumerate(digests) if digest not in held]
+
+
+def put_ahead(owner_id: Any, thread_id: str, pieces: Sequence[bytes], call_bytes: int) -> None:
+    """Store chunks for a call that is too large for one request. A removal deletes any left unused."""
+    limits.check_thread_id(thread_id)
+    limits.check_checkpoint_size(call_bytes)
+    quota.admit(owner_id, sum(map(len, pieces)))
+    cuts, start = [], 0
+    for piece in pieces:
+        cuts.append(Chunk(chunks.digest(piece), start, start + len(piece)))
+        start += len(piece)
+    with connections.writing():
+        save(locked_thread(owner_id, thread_id, create=True), b"".join(pieces), cuts)
+
+
+def joined(owner_id: Any, thread_id: str, parts: Sequence[bytes | tuple[bytes]]) -> bytes:
+    """The bytes that `parts` stand for. A part is bytes, or a chunk's digest in a tuple."""
+    workflow_id = find_thread(owner_id, thread_id)
+    numbers = _numbers(workflow_id, list({part[0] for part in parts if isinstance(part, tuple)}))
+    payloads = Payloads(workflow_id or 0)
+    payloads.prefetch_chunks(numbers.values())
+    body = bytearray()
+    for part in parts:
+        try:
+            body += part if isinstance(part, bytes) else payloads.chunk(numbers[part[0]])
+        except (KeyError, ValueError):
+            raise MissingChunks("A chunk that this call names is not stored. Send the call whole.") from None
+        limits.check_checkpoint_size(len(body))
+    return bytes(body)
+
+
+def _numbers(workflow_id: int | None, digests: Sequence[bytes]) -> dict[bytes, int]:
+    if workflow_id is None:
+        return {}
+    return dict(statements.query_among(queries.CHUNK_NUMBERS, [workflow_id], digests))

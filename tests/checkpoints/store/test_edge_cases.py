@@ -1,0 +1,153 @@
+import base64
+import threading
+
+import pytest
+from django.db import IntegrityError, connection
+
+from checkpoints.errors import CheckpointConflict, UnknownParent
+from checkpoints.models import CheckpointBlob, CheckpointHeader
+from checkpoints.store.local import LocalStore
+from checkpoints.store.signals import checkpoint_written
+from tests.support.api import append, command, eventually, said
+from tests.support.graphs import T, at, put
+from threadfold.edits import APPEND
+from threadfold.records import Record
+from threadfold.values import digest_of
+from workflows.db.connections import borrowing, writing
+from workflows.db.statements import query
+from workflows.models import Workflow
+
+
+def test_gitlabs_interrupt_with_idx_0_waits_and_a_later_one_replaces_it(api):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("a")})
+    for question in ("first?", "second?"):
+        data = base64.b64encode(f'[{{"id": "i", "value": "{question}"}}]'.encode()).decode()
+        write = {"task": "task", "idx": 0, "channel": "__interrupt__", "write_type": "json", "data": data}
+        thread.post("checkpoint_writes_batch/", {"thread_ts": "1", "checkpoint_writes": [write]})
+        assert [each["value"] for each in thread.get("messages/")["interrupts"]] == [question]
+    assert thread.status == "input_required"
+
+
+def test_blobs_with_the_full_state_are_stored_whole_when_the_parent_is_lost(api):
+    thread, state = api.create(), {"messages": said("a", "b")}
+    blobs = [append("messages", state["messages"][1:])]
+    thread.put_blobs("2", "lost", blobs, ["messages"], checkpoint={"channel_values": state})
+    thread.put_blobs("3", "2", [append("messages", said("c"))], ["messages"])
+    assert (thread.values("2"), thread.texts()) == (state, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("order", ["1234", "1324", "1342", "4321", "3412"])
+def test_thread_groups_do_not_depend_on_the_order_of_posts(api, order):
+    thread = api.create()
+    states = {"1": said("a", "b", "c"), "2": said("sum"), "3": said("sum", "d"), "4": said("again")}
+    for name in order:
+        thread.put(name, str(int(name) - 1) if name > "1" else None, {"messages": states[name]})
+    assert [thread.checkpoint(name)["current_thread"] for name in "1234"] == [0, 1, 1, 2]
+    assert thread.get("trace/", thread="0")["thread_ts"] == "1"
+
+
+def test_a_late_parent_leaves_a_thread_group_that_the_writer_named(api):
+    thread = api.create()
+    thread.put("2", "1", {"messages": said("sum")}, current_thread=0)
+    thread.put("1", None, {"messages": said("a", "b")})
+    assert thread.checkpoint("2")["current_thread"] == 0
+
+
+@pytest.mark.parametrize(
+    ("stored", "wanted", "found"),
+    [(1.0, 1, True), (1, 1.0, True), ({"a": [1.0], "b": 2}, {"b": 2, "a": [1]}, True), (1, "1", False)],
+)
+def test_a_metadata_filter_compares_numbers_by_value(saver, stored, wanted, found):
+    put(saver, T, {}, {"score": stored})
+    assert len(list(saver.list(T, filter={"score": wanted}))) == found
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [({1: "a"}, {"1": "a"}), (1, 1.0), ([1], [True]), (float("nan"), "NaN"), ({1, 2}, [1, 2]), (b"a", "a")],
+    ids=repr,
+)
+def test_a_repeat_with_other_types_is_a_conflict(saver, first, second):
+    put(saver, T, {"x": first}, id="1")
+    put(saver, T, {"x": first}, id="1")
+    with pytest.raises(CheckpointConflict):
+        put(saver, T, {"x": second}, id="1")
+
+
+def test_a_repeat_may_order_its_keys_differently(saver):
+    for value in ({"a": {"x": 1, "y": 2}, "b": 1}, {"b": 1, "a": {"y": 2, "x": 1}}):
+        put(saver, T, {"x": value}, id="1")
+    assert CheckpointHeader.objects.count() == 1
+
+
+@pytest.mark.parametrize("channel", ["x", "__interrupt__"])
+def test_writes_that_race_the_deletion_of_their_thread_start_a_new_one(saver, channel):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has one writer at a time")
+    config = put(saver, T, {})
+    old = Workflow.objects.get()
+    writer = threading.Thread(target=saver.put_writes, args=[config, [(channel, 1)], "task"])
+    waiting = borrowing(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    with writing():
+        Workflow.objects.get().delete()
+        writer.start()
+        eventually(waiting)
+    writer.join()
+    assert Workflow.objects.exclude(pk=old.pk).get().writes.count() == 1
+
+
+def test_a_failure_inside_a_write_keeps_its_own_name(saver):
+    def fail(**_):
+        raise IntegrityError("of another table")
+
+    checkpoint_written.connect(fail)
+    try:
+        with pytest.raises(IntegrityError, match="of another table"):
+            put(saver, T, {"x": 1})
+    finally:
+        checkpoint_written.disconnect(fail)
+
+
+def test_edits_that_fit_another_parent_of_the_same_length_are_refused(user):
+    store = LocalStore(user.pk)
+    store.put(Record("t", "", "1", None, {}, {}, {"x": [b"\0\x01"]}))
+    meant = digest_of({"x": [b"\0\x07", b"\0\x02"]})
+    with pytest.raises(UnknownParent):
+        store.put_edits(Record("t", "", "2", "1", {}, {}, {}), {"x": [APPEND, 1, [b"\0\x02"]]}, meant)
+
+
+def test_a_write_after_a_removal_does_not_build_on_the_parent_that_it_remembers(saver):
+    first = put(saver, T, {"kept": "from the first", "x": 1}, {"run_id": "gone"})
+    second = put(saver, first, {"kept": "from the first", "x": 2})
+    saver.delete_for_runs(["gone"])
+    third = put(saver, second, {"kept": "from the first", "x": 3})
+    assert saver.get(third)["channel_values"] == {"kept": "from the first", "x": 3}
+
+
+def test_a_removal_keeps_the_rows_of_the_checkpoints_that_stay(saver):
+    root = put(saver, T, {"x": [0]})
+    beside = put(saver, root, {"x": [0, "beside"]})
+    gone = put(saver, root, {"x": [0, 1]}, {"run_id": "gone"})
+    child = put(saver, gone, {"x": [0, 1, 2]})
+    leaves = [put(saver, child, {"x": [0, 1, 2, n]}) for n in (3, 4)]
+    ids = dict(CheckpointHeader.objects.values_list("thread_ts", "pk"))
+    saver.delete_for_runs(["gone"])
+    assert dict(CheckpointHeader.objects.values_list("thread_ts", "pk")).items() < ids.items()
+    assert saver.get_tuple(child).parent_config == root
+    assert [saver.get(each)["channel_values"]["x"][-1] for each in (beside, child, *leaves)] == [
+        "beside",
+        2,
+        3,
+        4,
+    ]
+    assert CheckpointBlob.objects.filter(action=CheckpointBlob.Action.REPLACE).count() == 1
+    assert "All can be read" in command("verify")
+
+
+def test_a_damaged_header_in_another_thread_does_not_stop_delete_for_runs(saver):
+    put(saver, at(None, "other"), {"x": 1})
+    CheckpointHeader.objects.update(body=b"damaged")
+    put(saver, T, {"x": 1}, {"run_id": "gone"})
+    saver.delete_for_runs(["gone"])
+    assert saver.get_tuple(T) is None
