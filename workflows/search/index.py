@@ -59,8 +59,15 @@ def store(workflow_id: int, words: set[str], *, replace: bool) -> None:
 def erase(workflow_id: int) -> None:
     """Remove a workflow's words, and leave no trace of them in any table."""
     deleted, _ = SearchWords.objects.filter(workflow=workflow_id).delete()
-    if deleted and not connections.is_postgres():
-        _compact()
+    if deleted:
+        compact()
+
+
+def compact() -> None:
+    """Merge FTS5's segments. It deletes a word by writing it down once more, and only this drops both."""
+    if not connections.is_postgres():
+        with connections.writing():
+            statements.query(f"INSERT INTO {_FTS} ({_FTS}) VALUES ('optimize')")
 
 
 def _needed(words: set[str]) -> set[str]:
@@ -99,13 +106,7 @@ def _fts_row(row: SearchWords) -> tuple[int, str]:
 @receiver(post_delete, sender=SearchWords)
 def _on_delete(*, instance: SearchWords, **_: Any) -> None:
     _remove_from_fts(instance)
-    if not connections.is_postgres():
-        transaction.on_commit(_compact, robust=True)  # of many in one transaction, only the first has work
-
-
-def _compact() -> None:
-    """FTS5 deletes a word by writing it down once more, and drops both only when it merges its segments."""
-    statements.query(f"INSERT INTO {_FTS} ({_FTS}) VALUES ('optimize')")
+    transaction.on_commit(compact, robust=True)  # of many in one transaction, only the first has work
 
 
 @receiver(post_migrate)

@@ -19,6 +19,7 @@ from workflows.search import index, metadata, sources, words
 logger = logging.getLogger("threadfold")
 _SECONDS_BETWEEN_ROUNDS = 60
 _TRIES = 5
+_WORTH_COMPACTING = 100  # workflows indexed at once. After an import, it saves a quarter of the FTS5 table.
 
 
 def catch_up(workflows: QuerySet[Workflow] | None = None, seconds: float = math.inf) -> int:
@@ -29,6 +30,8 @@ def catch_up(workflows: QuerySet[Workflow] | None = None, seconds: float = math.
         if time.monotonic() >= deadline:
             return len(changed) - done
         _update(workflow_id)
+    if len(changed) >= _WORTH_COMPACTING:
+        index.compact()
     return 0
 
 
@@ -48,8 +51,7 @@ def start_in_background() -> None:
 def _keep_up() -> None:
     while True:
         try:
-            for workflow_id in connections.borrowing(_changed)(Workflow.objects.all()):
-                connections.borrowing(_update)(workflow_id)
+            connections.borrowing(catch_up)()
         except Unavailable:
             logger.warning("The search index waits for the database.")
         except Exception:

@@ -59,7 +59,7 @@ if (bar) {
   // The browser scrolls to the message in the address, and takes the focus there, until the page has loaded.
   addEventListener("load", () => requestAnimationFrame(() => {
     if (first) show(first);
-    document.getElementById(sessionStorage.getItem(STEP))?.focus({ preventScroll: true });
+    (document.getElementById(sessionStorage.getItem(STEP)) ?? bar).focus({ preventScroll: true });
     sessionStorage.removeItem(STEP);
   }));
   // Next and Previous load a page, and keep the focus so that Enter can be pressed again.

@@ -1,0 +1,73 @@
+import json
+
+from playwright.sync_api import expect
+
+from tests.support.api import Api, said
+
+PHONE = {"viewport": {"width": 375, "height": 667}}
+
+
+def booking(number, code):
+    flights = [{"flight": f"HAT{n:03}", "note": "window " * 20} for n in range(30)]
+    result = {"flights": flights, "guest": "Müller", "last": f"{'far to the right ' * 12}{code}"}
+    call = {"id": f"c{number}", "name": "get_booking", "args": {}}
+    return [
+        {"id": f"a{number}", "role": "assistant", "content": "", "tool_calls": [call]},
+        {"id": f"r{number}", "role": "tool", "tool_call_id": call["id"], "content": json.dumps(result)},
+    ]
+
+
+def tab_to(page, locator, most=1):
+    for _ in range(most):
+        page.keyboard.press("Tab")
+        if locator.evaluate("element => element === document.activeElement"):
+            return
+    raise AssertionError(f"{most} Tabs do not reach it")
+
+
+def test_a_colleague_finds_a_code_in_a_tool_result_on_a_phone_by_keyboard(open_page, django_user_model):
+    agent = Api(django_user_model.objects.create_user("agent"))
+    agent.call("POST", "shares/", {"user": "ada"}, 201)
+    thread = agent.create(title="A change of flights")
+    start, chatter = said("Hello"), said(*(f"Line {n}" for n in range(80)))
+    thread.put("1", None, {"messages": start})
+    thread.put("2", "1", {"messages": [*start, *booking(1, "ZFA04Y"), *chatter]})
+    thread.put("3", "1", {"messages": said("Hello", "Your code is **zfa**04y.")})
+    thread.put("4", "1", {"messages": said("Hello", "The newest branch")})
+
+    page = open_page(**PHONE)
+    tab_to(page, page.get_by_role("link", name="Skip to the search"))
+    page.keyboard.press("Enter")
+    page.keyboard.type("zfa04y")
+    page.keyboard.press("Enter")
+    expect(page.locator(".passage mark")).to_have_text("ZFA04Y")
+    tab_to(page, page.get_by_role("link", name="Skip to the results"))
+    page.keyboard.press("Enter")
+    tab_to(page, page.get_by_role("link", name="A change of flights"))
+    page.keyboard.press("Enter")
+
+    marks = page.locator("mark.found")
+    expect(marks).to_have_text("ZFA04Y")
+    expect(marks).to_be_in_viewport(ratio=1)
+    expect(page.locator("#found")).to_contain_text("1 of 2")
+    tab_to(page, page.get_by_role("link", name="Next", exact=True), most=2)
+    page.keyboard.press("Enter")
+    expect(marks).to_have_text(["zfa", "04y"])
+    expect(page.get_by_role("link", name="Next", exact=True)).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(marks).to_have_text("ZFA04Y")
+    page.get_by_label("End the search").click()
+    expect(page.locator("#found")).to_have_count(0)
+
+
+def test_a_new_token_is_clear_of_its_copy_button_and_a_reload_makes_no_other(open_page):
+    page = open_page(**PHONE)
+    page.goto("/accounts/tokens/")
+    page.get_by_label("Name").fill("Phone")
+    page.get_by_role("button", name="Create a token").click()
+    button = page.locator(".fresh button").bounding_box()
+    token = page.locator("#token").bounding_box()
+    assert token["x"] + token["width"] <= button["x"]
+    page.reload()
+    expect(page.locator("#notices")).to_contain_text("already created")
+    expect(page.locator(".list li")).to_have_count(1)
