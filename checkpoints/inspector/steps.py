@@ -59,8 +59,9 @@ class Step:
     @property
     def makers(self) -> str:
         """`nodes` in words, with the tools that they ran, and a count for one that ran several times."""
-        labels = Counter(task.label for task in self.made_by)
-        labels.update(node for node in self.nodes if all(task.node != node for task in self.made_by))
+        sent = [task for task in self.made_by if task.send is not None]
+        labels = Counter(node for node in self.nodes if all(task.node != node for task in sent))
+        labels.update(task.label for task in sent)
         return ", ".join(label if count == 1 else f"{label} × {count}" for label, count in labels.items())
 
     @property

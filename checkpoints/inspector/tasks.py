@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import xxhash
 from langgraph.checkpoint.serde.types import ERROR, INTERRUPT, RESUME, TASKS
 
-from checkpoints.encoding.json import plain, plain_item
+from checkpoints.encoding.json import is_unreadable, plain, plain_item
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store.reader import Reader
 from threadfold.records import Write
@@ -78,7 +78,10 @@ def errors_of(tasks: Iterable[Task]) -> list[dict[str, str]]:
 
 def error_message(write: Write) -> str | None:
     """What a write of `__error__` says. `None` for a task that was only cancelled, as when another failed."""
-    message = str(plain_item(write.item))
+    data = plain_item(write.item)
+    message = (
+        "The error is encrypted, or otherwise unreadable to the server." if is_unreadable(data) else str(data)
+    )
     return None if message.startswith("CancelledError(") else message
 
 
