@@ -13,14 +13,19 @@ from django.core.management import call_command
 
 from tests.support.postgres import Postgres
 
-PARTS = ("peers", "sqlite", "shapes", "load")
+PARTS = ("kinds", "short", "peers", "sqlite", "shapes", "forks", "many", "search", "load")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="make bench ARGS=")
     parser.add_argument("transcripts", nargs="?", type=Path, help="a transcript file (default: a seeded one)")
     parser.add_argument("--part", choices=PARTS, help="default: all")
-    parser.add_argument("--chart", type=Path, default=Path("dist/size.svg"), help="default: %(default)s")
+    parser.add_argument(
+        "--chart",
+        type=Path,
+        default=Path("dist/size.svg"),
+        help="default: %(default)s, and kinds.svg beside it",
+    )
     arguments = parser.parse_args()
     if arguments.transcripts and not arguments.transcripts.is_file():
         parser.error(f"there is no file {arguments.transcripts}")

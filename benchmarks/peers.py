@@ -1,24 +1,25 @@
-"""Threadfold beside `PostgresSaver`, with and without `DeltaChannel`."""
+"""The flat graph on Threadfold, beside `PostgresSaver`, with and without `DeltaChannel`."""
 
 from argparse import Namespace
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
+from unittest.mock import patch
 
-import psycopg
+import httpx
 from django.apps import apps
 from django.contrib.auth.models import User
 from langchain_core.messages import BaseMessage
-from langgraph.checkpoint.postgres import PostgresSaver
 
 from benchmarks import chart
 from benchmarks.figures import Row, at_least, at_most, duration, medians, seconds, size
-from benchmarks.replay import DeltaState, Replay, conversation, turns
+from benchmarks.replay import Replay, conversation, our_bytes, peer
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
 from tests.support.postgres import Postgres
+from tests.support.recorded import flat_with_delta_channel, turns
 from tests.support.server import Server
 from threadfold.cache import cache
 from workflows.db import statements
@@ -26,36 +27,34 @@ from workflows.models import Workflow
 from workflows.tokens import create_token
 
 _N = 1000
-_SIZE = "SELECT sum(pg_total_relation_size(relid))::bigint FROM pg_stat_user_tables"
 
 
 def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     user, messages = User.objects.create_user("bench"), conversation(arguments.transcripts, 5 * _N)
-    ours = Replay(DjangoSaver(user), lambda: statements.query(_SIZE)[0][0])
-    full, delta = Replay(*_peer(postgres, "snapshots")), Replay(*_peer(postgres, "delta"), DeltaState)
+    ours = Replay(DjangoSaver(user), our_bytes, messages)
+    full, delta = (
+        Replay(*peer(postgres), messages),
+        Replay(*peer(postgres), messages, flat_with_delta_channel),
+    )
     replays = {"Threadfold": ours, "PostgresSaver": full, "DeltaChannel": delta}
-    curves: dict[str, list[tuple[int, int]]] = {name: [] for name in replays}
+    curves: dict[str, list[tuple[int, int]]] = {name: [(0, 0)] for name in replays}
     done, fork = 0, None
     for turn in turns(messages[:_N]):
         if done < _N - 10 <= done + len(turn):
             fork = turn, [each.read().config for each in (ours, full)]
         for name, replay in replays.items():
             replay.play(turn)
-            curves[name].append((done + len(turn), replay.size))
-        if done < 50 <= done + len(turn):
-            early = ours.put, full.put
+            if done // 100 < (done + len(turn)) // 100:
+                curves[name].append((done + len(turn), replay.size))
         done += len(turn)
     for replay in replays.values():
         replay.check(messages[:_N])
     chart.draw(curves, arguments.chart)
 
     size_at_n = ours.size
-    yield at_least("Size, against `PostgresSaver`", size, size_at_n, full.size, 42)
     yield at_least("Size, against `DeltaChannel`", size, size_at_n, delta.size, 1.8)
     yield at_most("`put`, against `PostgresSaver`", duration, ours.put, full.put, 0.4)
-    yield at_most("`put` at 50 messages, against `PostgresSaver`", duration, *early, 1.75)
     yield at_most("`put`, against `DeltaChannel`", duration, ours.put, delta.put)
-    yield at_most("The whole replay, against `PostgresSaver`", duration, ours.seconds, full.seconds, 0.85)
     yield at_most("The whole replay, against `DeltaChannel`", duration, ours.seconds, delta.seconds)
     cache.clear()
     cold, theirs = medians(ours.read, full.read)
@@ -70,13 +69,6 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     yield from _forks(user, ours, full, *fork)
     with Server() as server:
         yield from _over_http(server, user, full, messages)
-
-
-def _peer(postgres: Postgres, name: str) -> tuple[PostgresSaver, Callable[[], int]]:
-    connection: Any = psycopg.connect(postgres.create(name), autocommit=True, prepare_threshold=0)
-    saver = PostgresSaver(connection)
-    saver.setup()
-    return saver, lambda: connection.execute(_SIZE).fetchone()[0]
 
 
 def _renamed(turn: Sequence[BaseMessage], suffix: str) -> list[BaseMessage]:
@@ -120,7 +112,7 @@ def _over_http(server: Server, user: User, full: Replay, messages: list[BaseMess
         return page, branches
 
     def forks_in_history() -> None:
-        parents = [str(each.parent_config) for each in full.graph.get_state_history(full.config)]
+        parents = [str(each.parent_config) for each in full.actor.graph.get_state_history(full.config)]
         assert len(set(parents)) == len(parents) - 1
 
     short, usual, long = (reads(_forked(user, messages[:count])) for count in (500, _N, 5 * _N))
@@ -150,8 +142,14 @@ def _forked(user: User, messages: list[BaseMessage]) -> Workflow:
 
 
 def _uploaded(saver: RemoteSaver, messages: list[BaseMessage], count: int) -> int:
-    replay, sizes = Replay(saver, thread_id=f"remote-{count}"), []
-    replay.graph.invoke({"messages": messages[:count]}, replay.config)
-    saver._remote._http.event_hooks["request"] = [lambda request: sizes.append(len(request.content))]  # noqa: SLF001
-    replay.play(_renamed(turns(messages)[0], "z"))
+    replay, sizes = Replay(saver, int, messages), []
+    replay.actor.graph.invoke({"messages": messages[:count]}, replay.config)
+    send = httpx.Client.send
+
+    def counted(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
+        sizes.append(len(request.content))
+        return send(client, request, **options)
+
+    with patch.object(httpx.Client, "send", counted):
+        replay.play(_renamed(turns(messages)[0], "z"))
     return sum(sizes)

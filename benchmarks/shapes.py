@@ -72,6 +72,7 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     yield at_most(f"{label}: bytes stored", size, pair[0].stored, pair[1].stored)
     yield from _costs(f"{label}: read", *(thread.read for thread in pair))
     yield from _costs(f"{label}: the page", *(route(thread, "/workflows/{}/") for thread in pair))
+    yield from _costs(f"{label}: the Steps view", *(route(t, "/workflows/{}/steps/") for t in pair))
     yield from _costs(
         f"{label}: trace as JSON Lines", *(route(t, "/api/v1/workflows/{}/trace/?format=jsonl") for t in pair)
     )

@@ -83,7 +83,7 @@ def json_items(data: bytes) -> int:
     if strings > 2 * options.MAX_ITEMS:  # even if half of them are keys
         return strings // 2 + 1
     between_strings = b"".join(unescaped.split(b'"')[::2])
-    return sum(map(between_strings.count, (b",", b"[", b"{")))
+    return sum(map(between_strings.count, (b",", b"]", b"}")))
 
 
 def parse_json(field: str, data: bytes) -> Any:
