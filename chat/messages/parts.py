@@ -115,7 +115,7 @@ def _spoken(kind: str, block: dict[str, Any]) -> Part | None:
 
 
 def _call(block: dict[str, Any]) -> dict[str, Any]:
-    arguments = next((block[key] for key in ("args", "input", "arguments") if key in block), {})
+    arguments: Any = next((block[key] for key in ("args", "input", "arguments") if key in block), {})
     return {"id": first_text(block, "call_id", "id"), "name": text_of(block.get("name")), "args": arguments}
 
 

@@ -28,9 +28,9 @@ class Ends:
         forks: dict[int, list[tuple[int, Tip | None]]] = defaultdict(list)
         for strand, start in reversed(list(starts.items())):  # a strand is newer than its parent
             deepest_first = sorted(forks[strand], key=lambda fork: -fork[0])
-            newest = accumulate((end for _, end in deepest_first), _newer, initial=self.own.get(strand))
+            ends = [self.own.get(strand), *(end for _, end in deepest_first)]
             self._fork_depths[strand] = [depth for depth, _ in reversed(deepest_first)]
-            self._newest_from[strand] = list(newest)[::-1]
+            self._newest_from[strand] = list(accumulate(ends, _newer))[::-1]
             if start:
                 parent, depth = start
                 forks[parent].append((depth, self._newest_from[strand][0]))

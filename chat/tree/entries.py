@@ -16,6 +16,8 @@ from chat.tree.stored import NOT_A_MESSAGE
 from chat.tree.strands import Place, place_of
 from threadfold.values import hash64, pack
 
+_HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
+_PREVIEWED = 2000  # characters, more than any preview needs
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-[0-9a-f]{4}-[0-9a-f]{12}")
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
 
@@ -79,7 +81,10 @@ class Entry:
         attached = (
             f"[{filename(part) or part['type']}]" for part in self.message.parts if is_attachment(part)
         )
-        return preview(self.message.content or calls or " ".join(attached), 100)
+        text = self.message.content
+        if self.type in ("agent", "system"):
+            text = _HEADING_MARKS.sub("", text[:_PREVIEWED])
+        return preview(text or calls or " ".join(attached), 100)
 
     @property
     def clarification(self) -> dict[str, Any] | None:

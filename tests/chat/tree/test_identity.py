@@ -123,3 +123,11 @@ def test_each_text_leads_to_a_branch_that_shows_it(api):
         ("e", "4"),
         ("only rewritten", "5"),
     ]
+
+
+def test_previews_leave_out_markdowns_blocks_and_name_a_lone_image(api):
+    thread = api.create()
+    thread.put(
+        "1", None, {"messages": [user("# of cats"), agent("## Count\n```py\n3\n```"), user("", "cat")]}
+    )
+    assert [node["preview"] for node in thread.get("tree/")["nodes"]] == ["# of cats", "Count 3", "[image]"]
