@@ -48,7 +48,7 @@ _origins = [origin.strip().rstrip("/").lower() for origin in _env.list("THREADFO
 CORS_ALLOWED_ORIGINS = [origin for origin in _origins if origin not in ("", "*")]
 CORS_ALLOW_ALL_ORIGINS = "*" in _origins
 CORS_URLS_REGEX = r"^/api/"
-CORS_ALLOW_HEADERS = ["authorization", "cache-control", "content-type", "idempotency-key", "last-event-id"]
+CORS_ALLOW_HEADERS = ["authorization", "cache-control", "content-type", "last-event-id"]
 CORS_EXPOSE_HEADERS = ["Content-Disposition", "Retry-After", "X-Request-ID"]
 
 _database: dict[str, Any] = (

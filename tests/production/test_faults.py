@@ -5,85 +5,29 @@ import random
 import socket
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from itertools import count
 
 import httpx
+import psycopg
 import pytest
 from django.apps import apps
 from django.db import connection
 
 from chat.models import Run
-from tests.support.api import append, command, eventually, said, set_flag, texts
+from tests.production.writers import (
+    Appender,
+    HostedAgent,
+    Importer,
+    RemoteAgent,
+    progress,
+    writing,
+)
+from tests.support.api import command, eventually, said, set_flag
 from tests.support.events import listen
+from tests.support.gates import open_gates
 from tests.support.server import Process, Server
 from workflows.flags import Flag
-from workflows.models import Workflow
-
-
-class Writer:
-    """Appends to a branch of its own, and repeats a post until it is acknowledged."""
-
-    def __init__(self, client, workflow_id, name):
-        self.client, self.path, self.name = client, f"workflows/{workflow_id}/", name
-        self.acknowledged, self.refusals = [], set()
-
-    def run(self, stop):
-        while not stop.is_set() and 404 not in self.refusals:
-            thread_ts, parent_ts = (
-                f"{self.name}-{len(self.acknowledged):05}",
-                (self.acknowledged or [None])[-1],
-            )
-            blobs = [append("messages", said(thread_ts)), append("beside", [thread_ts])]
-            body = {
-                "thread_ts": thread_ts,
-                "parent_ts": parent_ts,
-                "channel_blobs": blobs,
-                "channel_keys": ["messages", "beside"],
-            }
-            try:
-                response = self.client.post(f"{self.path}checkpoints/", json=body)
-            except httpx.TransportError:
-                self.refusals.add("no answer")
-                time.sleep(0.05)
-                continue
-            if response.status_code == 201:
-                self.acknowledged.append(thread_ts)
-            else:
-                self.refusals.add(response.status_code)
-                assert response.status_code != 503 or response.headers["Retry-After"]
-
-    def check(self):
-        head = self.acknowledged[-1]
-        state = self.client.get(f"{self.path}trace/", params={"thread": "latest", "head": head}).json()[
-            "channel_values"
-        ]
-        assert texts(state["messages"]) == state["beside"] == self.acknowledged
-        shown = self.client.get(f"{self.path}messages/", params={"head": head, "page_size": 1000}).json()[
-            "results"
-        ]
-        assert texts(shown) == self.acknowledged[-1000:]
-
-
-@contextmanager
-def writing(writers):
-    stop = threading.Event()
-    with ThreadPoolExecutor(len(writers)) as pool:
-        running = [pool.submit(writer.run, stop) for writer in writers]
-        try:
-            yield
-        finally:
-            stop.set()
-        for each in running:
-            each.result()
-
-
-def progress(writers, more=1):
-    before = [len(writer.acknowledged) for writer in writers]
-    eventually(
-        lambda: all(len(w.acknowledged) >= n + more for w, n in zip(writers, before, strict=True)), 120
-    )
 
 
 def raw_get(thread, route):
@@ -99,26 +43,32 @@ def client(api, url):
         yield client
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(50, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.slow)])
 def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
     rng = random.Random(9)
-    with Server(env={**env, "THREADFOLD_AGENTS": "hanging=tests.support.graphs:hanging"}) as server:
-        client, waiting = server.client(api.token), api.create()
-        Workflow.objects.update(agent="hanging")
-        assert client.post(f"{waiting.path}messages/", json={"content": "kept"}).status_code == 202
-        writers = [Writer(client, api.create().id, f"w{n}") for n in range(4)]
+    hosting = {
+        "THREADFOLD_AGENTS": "nested_echo=tests.production.writers:nested_echo",
+        "THREADFOLD_TURNS_PER_MINUTE": "100000",
+    }
+    with Server(env={**env, **hosting}) as server:
+        client = server.client(api.token)
+        writers = [
+            *(Appender(client, api.create().id, f"w{n}") for n in range(2)),
+            RemoteAgent(client, "remote", server.url, api.token),
+            HostedAgent(client, "hosted"),
+            Importer(client, "imported", api.user),
+        ]
         with writing(writers):
             for _ in range(kills):
                 progress(writers)
-                time.sleep(rng.random() / 4)
+                time.sleep(rng.random() / 2)
                 server.kill()
                 server.start()
             progress(writers)
         for writer in writers:
-            assert writer.refusals == {"no answer"}
+            assert writer.refusals <= {"no answer"}
             writer.check()
-        eventually(lambda: waiting.status == "failed")
-    assert waiting.texts() == ["kept"]
+        assert writers[0].refusals
     assert "All can be read" in command("verify")
 
 
@@ -127,7 +77,9 @@ def test_clients_go_on_after_postgresql_restarts(own_postgres, threadfold):
     token = threadfold("token", "ada", "--create", **database).strip()
     with Server(env={**os.environ, **database}) as server:
         client = server.client(token)
-        writers = [Writer(client, client.post("workflows/", json={}).json()["id"], f"w{n}") for n in range(6)]
+        writers = [
+            Appender(client, client.post("workflows/", json={}).json()["id"], f"w{n}") for n in range(6)
+        ]
         with writing(writers):
             progress(writers, 3)
             own_postgres.stop()
@@ -143,9 +95,49 @@ def test_clients_go_on_after_postgresql_restarts(own_postgres, threadfold):
     assert "All can be read" in threadfold("verify", **database)
 
 
+def test_a_worker_listens_again_after_postgresql_restarts(own_postgres, threadfold, capfd):
+    database = {"DATABASE_URL": own_postgres.create("worked"), "THREADFOLD_RUNNER": "procrastinate"}
+    token = threadfold("token", "ada", "--create", **database).strip()
+    env = {**os.environ, **database, "THREADFOLD_AGENTS": "flat=tests.support.gated:flat"}
+    env["THREADFOLD_RUN_LEASE_SECONDS"] = "3"
+    log = []
+
+    def logged(text):
+        log.append(capfd.readouterr().err)
+        return text in "".join(log)
+
+    def listening():
+        with psycopg.connect(database["DATABASE_URL"]) as admin:
+            return admin.execute(
+                "SELECT 1 FROM pg_stat_activity WHERE query LIKE 'LISTEN%procrast%'"
+            ).fetchall()
+
+    with open_gates() as gates, Server(env=env) as server, Process("worker", env=env) as worker:
+        client = server.client(token)
+        path = f"workflows/{client.post('workflows/', json={'agent': 'flat'}).json()['id']}/"
+        gates.close("reply")
+        run_id = client.post(f"{path}messages/", json={"content": "Pay"}).json()["run_id"]
+        gates.wait_for("reply")
+        own_postgres.stop()
+        try:
+            eventually(lambda: logged("The worker has lost the database"), 90)
+        finally:
+            own_postgres.start()
+        eventually(listening, 90)
+        gates.open("reply")
+        eventually(lambda: client.get(f"{path}runs/{run_id}/").json().get("status") == "succeeded", 90)
+        assert (
+            client.post(f"{path}messages/?wait=true", json={"content": "Pay"}).json()["status"] == "succeeded"
+        )
+        assert gates.visits.count("pay") == 2
+        assert worker.process.poll() is None
+    assert not logged("Traceback")
+    assert "All can be read" in threadfold("verify", **database)
+
+
 def test_many_writers_and_readers_at_once(api, client):
     shared = api.create()
-    writers = [Writer(client, api.create().id if n < 16 else shared.id, f"w{n}") for n in range(20)]
+    writers = [Appender(client, api.create().id if n < 16 else shared.id, f"w{n}") for n in range(20)]
     with writing(writers):
         for n in count():
             route = ("messages/", "tree/", "trace/", "checkpoints/")[n % 4]
@@ -162,7 +154,7 @@ def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agen
     thread = api.create(agent="hanging")
     thread.post("messages/", {"content": "hi"}, 202)
     eventually(lambda: Run.objects.filter(status="running").exists())
-    writers = [Writer(client, thread.id, f"w{n}") for n in range(4)]
+    writers = [Appender(client, thread.id, f"w{n}") for n in range(4)]
     with writing(writers):
         progress(writers, 2)
         assert client.delete(thread.path).status_code == 204
@@ -226,10 +218,9 @@ def test_servers_and_workers_share_one_database(api, env, provider, settings, ow
             run_id = thread.post("messages/", {"content": "hi"}, 202)["run_id"]
             assert until(event="token")[-1]["content"] == "From afar"
             worker.kill()
-            assert "try again" in until(status="failed", run_id=run_id)[-1]["error"]
-        hold.set()
-        worker.start()
-        assert client.post(f"{thread.path}runs/{run_id}/retry/?wait=true").json()["status"] == "succeeded"
+            hold.set()
+            worker.start()
+            until(status="succeeded", run_id=run_id)
         for on in (False, True):
             set_flag(Flag.INCREMENTAL, on)
             assert client.post("workflows/", json={}).json()["incremental"] == on
