@@ -4,7 +4,7 @@ import os
 
 from langgraph.graph import START, MessagesState, StateGraph
 
-from checkpoints.client import RemoteSaver
+from threadfold import RemoteSaver
 
 saver = RemoteSaver(os.environ.get("THREADFOLD_URL", "http://127.0.0.1:8000"), os.environ["THREADFOLD_TOKEN"])
 builder = StateGraph(MessagesState).add_edge(START, "agent")

@@ -99,10 +99,12 @@ def test_the_store_works_inside_another_project(tmp_path):
             client = Client(headers={"Authorization": f"Bearer {token}"})
             state = client.get("/api/v1/workflows/1/trace/?thread=latest").json()["channel_values"]
             assert [each["content"] for each in state["messages"]] == ["hi", "reply"] * 2
+            exec(READING)
+            assert messages == state["messages"] and len(history) == 4
             call_command("verify")
             call_command("prune", "--older-than", "0")
             assert "chat" not in sys.modules
-        """,
+        """.replace("READING", repr(documented[3])),
     }
     for name, text in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)

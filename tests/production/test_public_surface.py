@@ -16,6 +16,8 @@ ERRORS = (
     "TooLarge Unavailable UnknownParent"
 )
 IMPORTS = {
+    "threadfold": "RemoteSaver",
+    "threadfold.errors": ERRORS,
     "checkpoints.client": "RemoteSaver",
     "checkpoints.savers": "DjangoSaver",
     "checkpoints.errors": ERRORS,
@@ -86,6 +88,12 @@ API_ROUTES = {
 def test_released_imports_resolve_and_are_documented(module):
     assert [name for name in IMPORTS[module].split() if not hasattr(pkgutil.resolve_name(module), name)] == []
     assert f"`{module}`" in (DOCS / "compatibility.md").read_text()
+
+
+def test_the_client_and_the_server_give_the_same_classes():
+    pairs = [("threadfold:RemoteSaver", "checkpoints.client:RemoteSaver")]
+    pairs += [(f"threadfold.errors:{name}", f"checkpoints.errors:{name}") for name in ERRORS.split()]
+    assert [new for new, old in pairs if pkgutil.resolve_name(new) is not pkgutil.resolve_name(old)] == []
 
 
 def test_the_savers_take_their_released_arguments():
