@@ -41,9 +41,9 @@ def test_a_workflow_reopens_on_the_branch_last_chosen_until_there_is_news(browse
     thread.put("1", None, {"messages": said("older")})
     thread.put("2", None, {"messages": said("newer")})
     browser.get(f"/workflows/{thread.id}/?head=1")
-    assert "<p>older</p>" in browser.get(f"/workflows/{thread.id}/").text
+    assert 'data-message-id="older"' in browser.get(f"/workflows/{thread.id}/").text
     thread.put("3", "2", {"messages": said("newer", "news")})
-    assert "<p>news</p>" in browser.get(f"/workflows/{thread.id}/").text
+    assert 'data-message-id="news"' in browser.get(f"/workflows/{thread.id}/").text
 
 
 def test_paging_in_either_direction_shows_each_message_once(browser, api):
@@ -111,7 +111,8 @@ def test_rename_download_and_delete(browser, api):
     path = f"/workflows/{thread.id}/"
     browser.post(f"{path}settings/", {"title": "Renamed", "notify": "on"})
     assert thread.get().items() >= {"title": "Renamed", "notify": True}.items()
-    assert browser.get(f"{path}download/").text == "# Renamed\n\n## User\n\nSay 1\n\n## Agent\n\n1\n"
+    dated = re.sub(r"[\d-]{10} [\d:]{5} UTC", "DATE", browser.get(f"{path}download/").text)
+    assert dated == "# Renamed\n\n## User\n\n*DATE*\n\nSay 1\n\n## Agent\n\n*DATE*\n\n1\n"
     assert "gone for good" in browser.get(f"{path}delete/").text
     assert thread.get()
     browser.post(f"{path}delete/")
