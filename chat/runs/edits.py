@@ -3,7 +3,6 @@
 from typing import Any
 
 from django.db import Error
-from langgraph.channels.base import BaseChannel
 from langgraph.channels.binop import BinaryOperatorAggregate
 from langgraph.channels.delta import DeltaChannel
 from langgraph.pregel import Pregel
@@ -88,7 +87,7 @@ def _update(graph: Pregel, run: Run, values: dict[str, Any], as_node: str | None
         raise Invalid(f"The agent does not take this edit: {error}"[:600], field=field) from None
 
 
-def _replacing(channel: BaseChannel, value: Any) -> Any:
+def _replacing(channel: object, value: Any) -> Any:
     """A write that leaves the channel with just `value`.
 
     A list goes through the reducer on its own first, since that is what turns dicts into messages.

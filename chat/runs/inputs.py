@@ -36,7 +36,7 @@ def graph_input(run: Run) -> Any:
     return Command(resume=given.get("resume", {}))
 
 
-def graph_context(run: Run) -> dict[str, Any] | None:
+def graph_context(run: Run) -> Any:
     """What the graph gets as `runtime.context`."""
     return json.loads(run.graph_input).get("runtime_context")
 
