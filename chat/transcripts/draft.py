@@ -11,7 +11,7 @@ from chat.messages import facts
 from chat.messages.loose import object_of
 from chat.messages.message import Message, read
 from chat.transcripts import fingerprint
-from chat.transcripts.linking import Node, Tree, as_id
+from chat.transcripts.linking import Node, Tree, as_id, id_text
 from chat.transcripts.transcript import Line, Note, Transcript
 from workflows import limits
 from workflows.errors import Invalid
@@ -93,7 +93,9 @@ class Draft:
             prompt = {"role": "system", "content": self.system, "id": "system-prompt", "created_at": None}
             pieces.insert(0, _checked(prompt, "the system prompt"))
         messages = [_read(piece, number) for piece in pieces]
-        return Line(messages, parent, messages[-1].id, fingerprint.of_message(node.original or data), number)
+        given_id = messages[-1].id
+        messages[-1].id = given_id or id_text(node.id)
+        return Line(messages, parent, given_id, fingerprint.of_message(node.original or data), number)
 
     def _date(self, given: Any, where: str) -> datetime | None:
         date = date_of(given)

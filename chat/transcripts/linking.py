@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from chat.messages.loose import text_of
 from chat.transcripts.transcript import Note
 from workflows.errors import Invalid
 
@@ -21,10 +22,15 @@ class Node(NamedTuple):
     original: dict[str, Any] | None = None  # what a later import knows it by, if not `message`
 
 
+def id_text(value: Any) -> str | None:
+    """Data frames write the id 7 as `7.0` in a column that has gaps."""
+    return text_of(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 def as_id(value: Any, what: str) -> str | None:
-    if value is not None and type(value) not in (str, int):
+    if isinstance(value, bool) or (value not in (None, "") and id_text(value) is None):
         raise Invalid(f"{what} must be text or a whole number.")
-    return None if value in (None, "") else str(value)
+    return id_text(value)
 
 
 class Tree:

@@ -21,7 +21,7 @@ class Line:
     # Several where the file's message holds tool results or follows a system prompt. The last is its own.
     messages: list[Message]
     parent: int | None  # the index of another line
-    given_id: str | None
+    given_id: str | None  # with the fingerprint, what a later import knows it by
     fingerprint: int
     number: int  # its place in the file, for a note
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from chat.messages.loose import object_of, objects_in, text_of
+from chat.messages.loose import object_of, objects_in
 from chat.transcripts.draft import SOURCE, Draft, unused
-from chat.transcripts.linking import PREVIOUS, Node
+from chat.transcripts.linking import PREVIOUS, Node, id_text
 from chat.transcripts.transcript import Line, Note, Transcript
 from workflows.errors import Invalid
 
@@ -60,14 +60,14 @@ def parse_as(data: dict[str, Any], messages: Any) -> Transcript:
 
 def _nodes(messages: list[dict[str, Any]]) -> list[Node]:
     ids = [next((each[key] for key in _ID_KEYS if key in each), None) for each in messages]
-    index_of = {text_of(each): index for index, each in enumerate(ids) if text_of(each)}
+    index_of = {id_text(each): index for index, each in enumerate(ids) if id_text(each)}
     parent_key = _parent_key(messages, set(index_of))
     nodes = []
     for each, own_id in zip(messages, ids, strict=True):
         has_id = "id" in each or (own_id is not None and parent_key != "parent_id")
         follows = parent_key is None or not (parent_key in each or has_id)
         # An export ends with the newest branch's leaf, and says which sibling that leaf is older than.
-        before = index_of.get(text_of(each.get("before_id")))
+        before = index_of.get(id_text(each.get("before_id")))
         nodes.append(
             Node(
                 _with_content(each),
@@ -85,7 +85,7 @@ def _parent_key(messages: list[dict[str, Any]], ids: set[str | None]) -> str | N
     if any("parent_id" in each for each in messages):
         return "parent_id"
     return next(
-        (key for key in _PARENT_KEYS if any(text_of(each.get(key)) in ids for each in messages)), None
+        (key for key in _PARENT_KEYS if any(id_text(each.get(key)) in ids for each in messages)), None
     )
 
 

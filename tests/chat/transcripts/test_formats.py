@@ -281,3 +281,8 @@ def test_each_format_can_be_continued_with_a_real_client(load, api, provider):
 def test_an_impossible_date_does_not_date_the_conversation(time):
     transcript = parse([{"role": "user", "content": "q", "timestamp": time}])
     assert (transcript.created_at, transcript.updated_at) == (None, None)
+
+
+def test_an_id_may_be_written_as_a_data_frame_does():
+    lines = parse([{"id": 1.0, "role": "user"}, {"id": 2, "parent_id": 1.0, "role": "assistant"}]).lines
+    assert [(line.message.id, line.parent) for line in lines] == [("1", None), ("2", 0)]
