@@ -5,7 +5,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from chat.models.uploads import Upload
+from chat.models import Upload
 from chat.pages.base import page, render
 from chat.transcripts import uploads
 from chat.transcripts.summary import Summary

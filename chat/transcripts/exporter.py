@@ -9,7 +9,6 @@ from django.utils.http import content_disposition_header
 
 from chat.messages.loose import object_of
 from chat.messages.message import ANSWER, Message
-from chat.models import uploads  # noqa: F401
 from chat.transcripts.formats.openai import ROLES, TEXT_KEYS
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry

@@ -11,6 +11,7 @@ from typing import Any, TextIO
 
 from workflows.conf import options
 from workflows.errors import Invalid
+from workflows.limits import json_items
 
 _CHUNK = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")  # joined files have a byte-order mark in the middle
@@ -132,15 +133,28 @@ class _Window:
             except json.JSONDecodeError as error:
                 near_end = error.pos > len(self._text) - _LONGEST_TOKEN
                 cut_off = near_end or error.msg.startswith("Unterminated string")
-                if cut_off and len(self._text) - self._at > options.MAX_CHECKPOINT_BYTES:
-                    limit = f"{options.MAX_CHECKPOINT_BYTES:,} bytes"
-                    raise NotJSON(f"It is larger than the limit of {limit} for one conversation.") from None
+                if cut_off:
+                    self._check_limits()
                 if not (cut_off and self._read_more()):
                     cause = f"{error.msg.removesuffix(' at')} at {self._position(error.pos)}"
                     problem = self._bad_byte(error.pos + 1) or f"It is not valid JSON: {cause}."
                     raise NotJSON(problem) from None
             except (ValueError, RecursionError) as error:  # too many digits, or nested too deeply
                 raise NotJSON(f"It is not valid JSON: {error}.") from None
+
+    def _check_limits(self) -> None:
+        """Called before the window grows, when all that is in it belongs to one value."""
+        size = len(self._text) - self._at
+        if size > options.MAX_CHECKPOINT_BYTES:
+            limit = f"{options.MAX_CHECKPOINT_BYTES:,} bytes"
+        elif size > options.MAX_ITEMS and self._items() > options.MAX_ITEMS:
+            limit = f"{options.MAX_ITEMS:,} items"
+        else:
+            return
+        raise NotJSON(f"It is larger than the limit of {limit} for one conversation.")
+
+    def _items(self) -> int:
+        return json_items(self._text[self._at :].encode(errors="replace"))
 
     def _skip_to(self, pattern: re.Pattern[str], longest: int) -> bool:
         while not (match := pattern.search(self._text, self._at)):

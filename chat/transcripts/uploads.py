@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from django.utils import timezone
 
-from chat.models.uploads import Upload
+from chat.models import Upload
 from chat.transcripts.batch import import_file
 from chat.transcripts.files import File
 from chat.transcripts.summary import Summary

@@ -155,11 +155,12 @@ def test_an_attachment_past_a_limit_is_named_and_its_conversation_kept(load, set
     assert note in report
 
 
-def test_one_conversation_may_be_only_so_large(settings, monkeypatch):
+@pytest.mark.parametrize(("limit", "unit"), [("MAX_CHECKPOINT_BYTES", "bytes"), ("MAX_ITEMS", "items")])
+def test_one_conversation_may_be_only_so_large(settings, monkeypatch, limit, unit):
     monkeypatch.setattr(jsonstream, "_CHUNK", 100)
-    settings.THREADFOLD_MAX_CHECKPOINT_BYTES = 1000
-    problem, other = read(json.dumps({"messages": [], "title": "x" * 5000}) + "\n" + B)
-    assert "larger than the limit of 1,000 bytes" in problem
+    setattr(settings, f"THREADFOLD_{limit}", 1000)
+    problem, other = read(json.dumps({"messages": [], "x": [0] * 5000}) + "\n" + B)
+    assert f"larger than the limit of 1,000 {unit}" in problem
     assert other == "b"
 
 

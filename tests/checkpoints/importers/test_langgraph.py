@@ -24,6 +24,7 @@ from pydantic import BaseModel
 
 from checkpoints.importers import json_rows
 from checkpoints.models import CheckpointHeader
+from checkpoints.savers import DjangoSaver
 from tests.support import graphs
 from tests.support.api import command, texts
 from tests.support.graphs import T, put, say
@@ -94,7 +95,7 @@ def test_a_second_run_copies_only_what_is_new(source, api):
     assert api.thread().texts() == ["Say 1", "1", "Say 2", "2"]
 
 
-def test_it_needs_none_of_the_users_classes(source, saver, api, monkeypatch):
+def test_it_needs_none_of_the_users_classes(source, user, api, monkeypatch):
     module = types.ModuleType("their_module")
     module.Order = type(
         "Order", (BaseModel,), {"__module__": "their_module", "__annotations__": {"size": int}}
@@ -105,6 +106,7 @@ def test_it_needs_none_of_the_users_classes(source, saver, api, monkeypatch):
     source.run_import()
     assert api.thread().values(config["configurable"]["checkpoint_id"])["orders"] == [{"size": 3}]
     monkeypatch.setitem(sys.modules, "their_module", module)
+    saver = DjangoSaver(user, serde=JsonPlusSerializer(allowed_msgpack_modules=[module.Order]))
     assert saver.get_tuple(T).checkpoint["channel_values"]["orders"] == [module.Order(size=3)]
 
 
