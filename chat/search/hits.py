@@ -26,6 +26,11 @@ class Hit:
     def kind(self) -> str:
         return self.entry.type if self.entry else "error"
 
+    @property
+    def rank(self) -> tuple[int, bool, bool]:
+        """An agent's system prompt is alike in all its conversations, so it says least about this one."""
+        return len(self.match.words), self.kind != "system", self.match.is_phrase
+
 
 @dataclass
 class Hits:
@@ -34,8 +39,7 @@ class Hits:
 
     @property
     def best(self) -> Hit | None:
-        """The first that has the words as a phrase, or else the most of them."""
-        return max(self.found, key=lambda hit: (hit.match.is_phrase, len(hit.match.words)), default=None)
+        return max(self.found, key=lambda hit: hit.rank, default=None)
 
 
 def search(conversation: Conversation, query: str, *, only_best: bool = False) -> Hits:
@@ -50,6 +54,7 @@ def search(conversation: Conversation, query: str, *, only_best: bool = False) -
     matcher, workflow = Matcher(query), conversation.workflow
     named = matcher.match(f"{workflow.title} {workflow.thread_id}")
     held = set(named.words if named else ())
+    highest_rank = (len(matcher.words), True, True)
     whole: list[Hit] = []
     partial: list[Hit] = []
     as_typed: list[Hit] = []
@@ -57,8 +62,9 @@ def search(conversation: Conversation, query: str, *, only_best: bool = False) -
         for text, head, entry in places:
             if match := matcher.match(text):
                 held |= match.words
-                (whole if match.words == matcher.words else partial).append(Hit(match, head, entry))
-                if len(whole) > MOST or (only_best and match.is_phrase):
+                hit = Hit(match, head, entry)
+                (whole if match.words == matcher.words else partial).append(hit)
+                if len(whole) > MOST or (only_best and hit.rank == highest_rank):
                     break
             if not whole and len(as_typed) <= MOST and (match := matcher.match_as_typed(text)):
                 as_typed.append(Hit(match, head, entry))

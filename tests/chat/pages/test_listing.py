@@ -62,7 +62,8 @@ def test_a_result_opens_on_the_phrase_and_costs_no_more_in_a_longer_list(browser
     def add(count):
         for _ in range(count):
             thread = api.create(title="-")
-            thread.put("1", None, {"messages": said("Price, in total?", "<b>The **total price**", "Thanks")})
+            prompt = {"role": "system", "content": "State the total price."}
+            thread.put("1", None, {"messages": [prompt, *said("Price, in total?", "<b>The **total price**")]})
         catch_up()
         with CaptureQueriesContext(connection) as queries:
             return browser.get("/?q=total+price").text, len(queries)
@@ -75,8 +76,8 @@ def test_a_result_opens_on_the_phrase_and_costs_no_more_in_a_longer_list(browser
     assert passage in browser.get(html.unescape(later[0])).text
 
     opened = browser.get(html.unescape(re.search(r'class="cover" href="([^"]+)"', text)[1]), follow=True)
-    assert opened.redirect_chain[0][0].endswith("head=1&at=2&q=total+price&hit=2#m2")
-    assert "2 of 2" in opened.text
+    assert opened.redirect_chain[0][0].endswith("head=1&at=3&q=total+price&hit=3#m3")
+    assert "3 of 3" in opened.text
     assert re.search(r'id="next-hit"[^>]*hit=1#m1"', opened.text)
 
 
