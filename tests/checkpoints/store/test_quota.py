@@ -31,7 +31,7 @@ def fill(saver, step=20_000):
 
 
 def sums(queries):
-    return [each["sql"] for each in queries if "SUM(" in each["sql"]]
+    return [each["sql"] for each in queries if "SUM(" in (each["sql"] or "")]  # raw ones have no text
 
 
 def test_past_the_quota_writes_are_refused_and_reads_work(api, new_saver):
