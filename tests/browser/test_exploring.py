@@ -76,7 +76,7 @@ def test_the_inspector_leads_from_a_workflow_to_a_blob(page, demo, user):
     type(user).objects.update(is_staff=True, is_superuser=True)
     page.goto("/admin/workflows/workflow/")
     page.get_by_text("Demo: a weekend away").click()
-    expect(page.get_by_text("of that is stored")).to_be_visible()
+    expect(page.get_by_text("× smaller")).to_be_visible()
     page.locator("#checkpoints a").nth(2).click()
     expect(page.locator(".field-children a")).to_have_count(3)
     expect(page.locator(".field-difference_from_parent")).to_contain_text("Three good trips")
@@ -137,6 +137,8 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(open_page, demo, api, s
             "/accounts/password_change/",
             f"/workflows/{planner}/",
         ),
+        *(f"/{api.thread('demo-failed-run').path}{each}" for each in ("", "steps/")),
+        "/admin/",
         *(demo + each for each in ("", "tree/", "search/?q=the", "compare/", "delete/")),
         f"/admin/workflows/workflow/{planner}/change/",
         f"/admin/checkpoints/checkpointheader/{CheckpointHeader.objects.latest('pk').pk}/change/",
