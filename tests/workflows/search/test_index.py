@@ -132,11 +132,15 @@ def test_a_workflow_that_cannot_be_read_does_not_stop_the_search(api, monkeypatc
     assert f"Workflow {bad.id} could not be indexed" in caplog.text
 
 
-def test_flush_empties_the_index(api):
-    api.create(title="zyzzyva")
+def test_flush_empties_the_index_and_loaddata_fills_it(api, tmp_path):
+    thread = api.create(title="zyzzyva")
     updating.catch_up()
+    call_command("dumpdata", "auth.user", "knox", "workflows", output=tmp_path / "all.json", verbosity=0)
     call_command("flush", interactive=False)
     assert b"yzzyva" not in index_bytes()
+    call_command("loaddata", tmp_path / "all.json", verbosity=0)
+    assert updating.catch_up(seconds=0) == 0
+    assert found(api, "zyzzyva") == [thread.id]
 
 
 def test_no_query_is_syntax(api):
