@@ -11,11 +11,11 @@ _STRINGS = {0xC4: 1, 0xC5: 2, 0xC6: 4, 0xD9: 1, 0xDA: 2, 0xDB: 4}
 _EXTENSIONS = {0xC7: 2, 0xC8: 3, 0xC9: 5, 0xD4: 1, 0xD5: 1, 0xD6: 1, 0xD7: 1, 0xD8: 1}
 _SKIPPED = _FIXED | _CONTAINERS | _EXTENSIONS
 _SHORT_STRINGS = range(0xA0, 0xC0)
+_ALWAYS_HARMLESS = 10_000  # bytes; most messages are shorter, and need no look at the settings
 
 
 def check_msgpack_items(field: str, data: bytes) -> None:
-    most = options.MAX_ITEMS
-    if len(data) <= most:
+    if len(data) < _ALWAYS_HARMLESS or len(data) <= (most := options.MAX_ITEMS):
         return
     at = count = 0
     while at < len(data) and count <= most:

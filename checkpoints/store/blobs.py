@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 
 from checkpoints.errors import BrokenChain
 from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointHeader
-from checkpoints.store.chunks.writing import to_rows
+from checkpoints.store.chunks.writing import to_row
 from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
-from threadfold.edits import WHOLE, diff, weight_of
+from threadfold.edits import APPEND, WHOLE, diff, weight_of
 from threadfold.values import NONE, State, pack
 from workflows.models import Workflow
 
@@ -54,7 +54,6 @@ class Blobs:
 
     def rows(self, workflow: Workflow, header_id: int) -> list[dict[str, Any]]:
         """The rows to insert. This stores the chunks that they need."""
-        encoded = to_rows(workflow, [blob.edit for blob in self.new])
         return [
             {
                 "workflow_id": workflow.pk,
@@ -62,9 +61,9 @@ class Blobs:
                 "previous_id": blob.previous_id,
                 "action": blob.action,
                 "channel": blob.channel,
-                "data": data,
+                "data": to_row(workflow, blob.edit, likely_new=blob.action == APPEND),
             }
-            for blob, data in zip(self.new, encoded, strict=True)
+            for blob in self.new
         ]
 
 

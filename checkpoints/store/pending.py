@@ -11,12 +11,12 @@ from checkpoints.encoding.pending import by_row, packed
 from checkpoints.errors import Invalid
 from checkpoints.models import CheckpointWrite, lineage_of
 from checkpoints.store import queries, quota
-from checkpoints.store.chunks.writing import to_rows
+from checkpoints.store.chunks.writing import needs_chunks, to_row
 from checkpoints.store.signals import task_halted
 from checkpoints.store.threads import locked_thread, owner_key
-from threadfold.chunks import LARGE
 from threadfold.records import Address, Write
 from workflows import limits, logs, metrics
+from workflows.conf import options
 from workflows.db import connections, statements
 from workflows.models import Workflow
 
@@ -49,10 +49,10 @@ def _insert_without_lock(
     """The usual case on PostgreSQL is one statement and no chunks. Gives whether it stored every row."""
     if not connections.is_postgres() or not 0 < len(rows) <= _MOST_IN_ONE_STATEMENT:
         return False
-    if max(map(len, payloads)) > LARGE:
-        return False
     params = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id, **_checkpoint(address)}
     for n, (row, payload) in enumerate(zip(rows, payloads, strict=True)):
+        if needs_chunks(payload, likely_new=_is_message(row)):
+            return False
         params.update({f"{name}{n}": value for name, value in _columns(row, codec.to_row(payload)).items()})
     stored = statements.query(queries.insert_writes(len(rows)), params)
     for (workflow_id,) in stored[:1]:
@@ -63,9 +63,15 @@ def _insert_without_lock(
 def _insert(workflow: Workflow, address: Address, rows: list[list[Write]], payloads: list[bytes]) -> int:
     """Gives the number of rows that were stored."""
     place = {"workflow_id": workflow.pk, **_checkpoint(address)}
-    encoded = to_rows(workflow, payloads)
-    new = [{**place, **_columns(row, data)} for row, data in zip(rows, encoded, strict=True)]
+    new = [
+        {**place, **_columns(row, to_row(workflow, payload, likely_new=_is_message(row)))}
+        for row, payload in zip(rows, payloads, strict=True)
+    ]
     return len(statements.insert_rows(CheckpointWrite, new, queries.ON_WRITE_CONFLICT))
+
+
+def _is_message(row: list[Write]) -> bool:
+    return row[0].channel in options.MESSAGE_CHANNELS
 
 
 def _checkpoint(address: Address) -> dict[str, Any]:

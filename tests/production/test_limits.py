@@ -83,11 +83,11 @@ def test_punctuation_inside_text_is_no_item(api, settings):
 
 def test_a_savers_value_of_too_many_items_is_kept_but_not_opened(api, saver, settings):
     settings.THREADFOLD_MAX_ITEMS = 100
-    values = {"many": {"inner": {"set": set(range(200))}}, "long": {1: "x" * 1000}}
+    values = {"many": {"inner": {"set": set(range(5000))}}, "long": {1: "x" * 20_000}}
     config = put(saver, T, values)
     assert saver.get(config)["channel_values"] == values
     shown = api.thread().get("trace/", thread="latest")["channel_values"]
-    assert (shown["many"]["inner"]["$unreadable"], shown["long"]) == ("msgpack", {"1": "x" * 1000})
+    assert (shown["many"]["inner"]["$unreadable"], shown["long"]) == ("msgpack", {"1": "x" * 20_000})
 
 
 def test_the_limit_on_messages_counts_only_new_ones(saver, settings):

@@ -28,14 +28,15 @@ from workflows.models import Workflow
 _BYTES_PER_DIGEST = 160  # in the cache
 
 
-def to_rows(workflow: Workflow, payloads: Sequence[bytes]) -> list[bytes]:
-    """Each payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
-    return [
-        _as_chunks(workflow, each) if len(each) > chunks.LARGE else codec.to_row(each) for each in payloads
-    ]
+def needs_chunks(payload: bytes, *, likely_new: bool) -> bool:
+    """Bytes that are new, such as a tool's result, compress far better whole than in small pieces."""
+    return len(payload) > (4 * chunks.LARGE if likely_new else chunks.LARGE)
 
 
-def _as_chunks(workflow: Workflow, payload: bytes) -> bytes:
+def to_row(workflow: Workflow, payload: bytes, *, likely_new: bool) -> bytes:
+    """A payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
+    if not needs_chunks(payload, likely_new=likely_new):
+        return codec.to_row(payload)
     whole = Chunk(b"", 0, len(payload), tuple(chunks.cut(payload)))
     return codec.to_row(_content(whole, payload, save(workflow, payload, whole.children)))
 
