@@ -1,0 +1,121 @@
+"""Deleting a branch, in one transaction."""
+
+import json
+
+from django.utils import timezone
+
+from chat.erasing import checks
+from chat.erasing.cut import Cut, readings
+from chat.erasing.remainder import Remainder
+from chat.erasing.rows import Rows
+from chat.erasing.words import SHORTEST
+from chat.live.status import Status, announce
+from chat.messages.message import preview
+from chat.models import ACTIVE_STATUSES, Bookmark, Upload
+from chat.runs.admission import RunInProgress
+from chat.tree.conversation import Conversation
+from chat.tree.indexer import reindex
+from chat.tree.waiting import Waiting
+from checkpoints.errors import RemovalRefused
+from checkpoints.store.reader import Reader
+from checkpoints.store.removal import remove_rows
+from workflows.db import connections
+from workflows.limits import storable
+from workflows.models import Workflow
+
+_LONGEST_TITLE = 255
+_QUOTED_TITLE = 60  # the characters by which an import's summary names a conversation
+
+
+def delete_branch(workflow: Workflow, thread_ts: str, message_id: str) -> str | None:
+    """Delete a message of the branch that ends at `thread_ts`, and all that follows it on any branch.
+
+    Gives the last checkpoint of the newest branch through the message before it, if there is one.
+    """
+    with connections.writing():
+        workflow = Workflow.objects.locked(workflow.pk)
+        if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
+            raise RunInProgress("The agent is still answering. Wait for it, or cancel its run.")
+        cut = Cut(Conversation(workflow), thread_ts, message_id)
+        checks.check_on_no_other_branch(cut)
+        rows, expected = Rows(cut), readings(cut.conversation, cut.staying)
+        status, newest_ts = workflow.status, workflow.newest_ts
+        changed = rows.names | rows.undone
+        _delete_runs_and_bookmarks(cut, rows)
+        _forget_title(cut)
+        _remove(cut, rows)
+
+        reindex(workflow)
+        conversation = Conversation(workflow)
+        checks.check_rest_is_whole(conversation, expected)
+        checks.check_words_are_gone(Reader(workflow, None), cut.words)
+        # Not `set_status`, which would send mail about a question that was asked long ago.
+        status = _status(conversation) if newest_ts in changed else status
+        workflow.set_fields(status=status, updated_at=timezone.now())
+        announce(workflow)
+        return _end_after(conversation, cut)
+
+
+def _remove(cut: Cut, rows: Rows) -> None:
+    remainder = None if rows.keeps_earlier else Remainder(cut, rows)
+    try:
+        remove_rows(cut.conversation.workflow, rows.headers, rows.writes)
+    except RemovalRefused:
+        raise checks.NotDeletable(
+            "Another branch needs this message's checkpoints for a DeltaChannel. Delete that branch first."
+        ) from None
+    if remainder:
+        remainder.store()
+
+
+def _delete_runs_and_bookmarks(cut: Cut, rows: Rows) -> None:
+    workflow, gone = cut.conversation.workflow, rows.names
+    for run in workflow.runs.all():
+        took_part = run.start_ts in gone or run.head_ts in gone or run.head_ts in rows.undone
+        if took_part or any(map(cut.words.are_in_text, (run.graph_input, run.error, run.draft))):
+            run.delete()
+    for bookmark in Bookmark.objects.filter(workflow=workflow):
+        if bookmark.head_ts in gone:
+            bookmark.delete()
+
+
+def _forget_title(cut: Cut) -> None:
+    """Rebuilding the tree makes a new one. An import's summary may quote the title, or the message."""
+    workflow = cut.conversation.workflow
+    title = workflow.title if _is_made_from_what_goes(workflow.title, cut) else None
+    if title:
+        workflow.set_fields(title="")
+    quoted = json.dumps(repr(title[:_QUOTED_TITLE]))[1:-1] if title else None
+    for upload in Upload.objects.filter(owner=workflow.owner_id):
+        summary = json.dumps(upload.summary)
+        if not upload.running and (cut.words.are_in_text(summary) or (quoted and quoted in summary)):
+            upload.delete()
+
+
+def _is_made_from_what_goes(title: str, cut: Cut) -> bool:
+    start = title.removesuffix(" (copy)").removesuffix("…").removesuffix("...").strip()
+    texts = (
+        storable(preview(each.content, _LONGEST_TITLE))
+        for each in cut.versions(cut.going)
+        if each.type == "user"
+    )
+    return cut.words.are_in_text(title) or any(
+        text == start or (len(start) >= SHORTEST and text.startswith(start)) for text in texts
+    )
+
+
+def _status(conversation: Conversation) -> str:
+    tip = conversation.tip()
+    if tip is None:
+        return Status.IDLE
+    waiting = Waiting(conversation.reader, tip.header)
+    run = conversation.workflow.runs.filter(head_ts=tip.header.thread_ts).order_by("created_at").last()
+    if (run and run.error) or any(each.task.error and not each.task.finished for each in waiting.tasks):
+        return Status.FAILED
+    return Status.INPUT_REQUIRED if tip.asking or waiting.questions or (run and run.paused) else Status.IDLE
+
+
+def _end_after(conversation: Conversation, cut: Cut) -> str | None:
+    keys = {entry.node.key for entry in cut.staying if entry.place == cut.previous}
+    previous = (entry for entry in conversation.everything() if entry.node.key in keys)
+    return next(map(conversation.fork_thread_ts, previous), None)

@@ -1,0 +1,50 @@
+"""The page that says what goes with a message, and deletes it."""
+
+from django import forms
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+
+from chat.erasing.cut import Cut
+from chat.erasing.deletion import delete_branch
+from chat.pages.base import link, page, render
+from chat.pages.queries import Query
+from chat.tree.conversation import Conversation
+from chat.tree.entries import Entry
+from workflows.errors import NotFound
+from workflows.models import Workflow
+
+_MOST_LISTED = 10
+
+
+class _MessageQuery(Query):
+    thread_ts = forms.CharField(strip=False)
+    message_id = forms.CharField(strip=False)
+
+
+@page("GET", "POST")
+def delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    asked = _MessageQuery.of(request)
+    if request.method == "POST":
+        try:
+            head = delete_branch(workflow, **asked)
+        except NotFound:  # a double click sends the form twice
+            head = None
+        messages.info(request, "The message is deleted, with all that followed it.")
+        return redirect(link(workflow, head=head))
+    cut = Cut(Conversation(workflow), **asked)
+    following = cut.going[1:]
+    context = {
+        "workflow": workflow,
+        "cut": cut,
+        "following": following,
+        "listed": following[:_MOST_LISTED],
+        "unlisted": len(following[_MOST_LISTED:]),
+        "repeats": [(entry, _address(cut, entry)) for entry in cut.repeats[:_MOST_LISTED]],
+        "back": _address(cut, cut.target),
+    }
+    return render(request, "erase/page.html", context)
+
+
+def _address(cut: Cut, entry: Entry) -> str:
+    return link(cut.conversation.workflow, head=cut.conversation.fork_thread_ts(entry), at=entry.node.depth)
