@@ -1,9 +1,13 @@
 """Markdown as safe HTML, at a cost in proportion to the text.
 
 A short text can keep a parser busy for seconds, or expand to many megabytes. One that would is not
-formatted at all.
+formatted at all. The texts of one page also share a budget, since a page can show thousands.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -23,8 +27,11 @@ _LONGEST_TEXT = 50_000
 _FREE_STEPS = 2_000
 _STEPS_PER_CHARACTER = 2
 _MOST_STEPS = 40_000
+_STEPS_PER_PAGE = 120_000
+_STEPS_TO_BEGIN = 20  # what even an empty text costs its page
 # Highlighting makes code some 20 times as long, and some of its patterns are slow on a long line.
 _MOST_HIGHLIGHTED = 12_000  # characters in one text
+_HIGHLIGHTED_PER_PAGE = 100_000
 _LEAST_PER_BLOCK = 200  # what even a short block counts as
 _LONGEST_HIGHLIGHTED_LINE = 400
 
@@ -33,13 +40,36 @@ class _OverBudget(Exception):
     pass
 
 
+@dataclass
+class _Page:
+    """What is left for the rest of a page's texts."""
+
+    steps: int = _STEPS_PER_PAGE
+    highlighted: int = _HIGHLIGHTED_PER_PAGE
+
+
+_page: ContextVar[_Page | None] = ContextVar("markdown_page", default=None)
+
+
+@contextmanager
+def page_budget() -> Iterator[None]:
+    """The texts that are formatted inside it count as one page."""
+    token = _page.set(_Page())
+    try:
+        yield
+    finally:
+        _page.reset(token)
+
+
 class _Budget:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, page: _Page) -> None:
+        self._page = page
         self._steps = min(_FREE_STEPS + _STEPS_PER_CHARACTER * len(text), _MOST_STEPS)
 
     def spend(self, steps: int = 1) -> None:
         self._steps -= steps
-        if self._steps < 0:
+        self._page.steps -= steps
+        if self._steps < 0 or self._page.steps < 0:
             raise _OverBudget
 
 
@@ -54,8 +84,10 @@ def to_html(text: str) -> str | None:
     """`None` if the text is too long or too costly to format."""
     if len(text) > _LONGEST_TEXT:
         return None
-    env = {"budget": _Budget(text)}
+    page = _page.get() or _Page()
+    env = {"budget": _Budget(text, page)}
     try:
+        env["budget"].spend(_STEPS_TO_BEGIN)
         tokens = _parser.parse(text, env)
     except _OverBudget:
         return None
@@ -63,7 +95,7 @@ def to_html(text: str) -> str | None:
     inline = (child for token in tokens for child in token.children or ())
     if sum(len(str(value)) for child in inline for value in child.attrs.values()) > 4 * len(text) + 2_000:
         return None
-    _limit_highlighting(tokens)
+    _limit_highlighting(tokens, page)
     return _cleaner.clean(_parser.renderer.render(tokens, _parser.options, env))
 
 
@@ -86,15 +118,16 @@ def _languages() -> set[str]:
     return {alias for _, aliases, _, _ in get_all_lexers(plugins=False) for alias in aliases}
 
 
-def _limit_highlighting(tokens: list[Token]) -> None:
+def _limit_highlighting(tokens: list[Token], page: _Page) -> None:
     """Take the language off each block of code that is to stay plain."""
-    left = _MOST_HIGHLIGHTED
-    for fence in (token for token in tokens if token.type == "fence"):
+    left = min(_MOST_HIGHLIGHTED, page.highlighted)
+    for fence in (token for token in tokens if token.type == "fence" and token.info):
         cost = max(len(fence.content), _LEAST_PER_BLOCK)
         if cost > left or max(map(len, fence.content.split("\n"))) > _LONGEST_HIGHLIGHTED_LINE:
             fence.info = ""
         else:
             left -= cost
+            page.highlighted -= cost
 
 
 def _highlight(code: str, language: str, _: str) -> str:
