@@ -12,6 +12,7 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
+from chat.messages.markdown import page_budget
 from workflows import access
 from workflows.errors import ThreadfoldError, Unavailable
 from workflows.limits import check_name, storable
@@ -75,8 +76,10 @@ def render(request: HttpRequest, template: str, context: dict[str, Any], status:
     """A template that is given a `workflow` also gets `can_change`."""
     if "workflow" in context:
         context = {**context, "can_change": access.can_change(request.user.pk, context["workflow"])}
+    with page_budget():
+        html = render_to_string(template, context, request)
     # Stored text can hold a lone surrogate, which has no UTF-8.
-    return HttpResponse(storable(render_to_string(template, context, request)), status=status)
+    return HttpResponse(storable(html), status=status)
 
 
 def link(workflow: Workflow, name: str = "conversation", **query: Any) -> str:
