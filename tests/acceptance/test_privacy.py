@@ -128,5 +128,7 @@ def test_no_method_on_any_route_is_a_server_error(paths, api):
 def test_every_write_with_a_login_needs_a_csrf_token(paths, user):
     client = Client(enforce_csrf_checks=True)
     client.force_login(user)
-    unchecked = {path for path in paths.values() if client.post(path).status_code != 403}
+    client.get("/")  # for the cookie, without which the token is not even looked for
+    statuses = {path: client.post(path, "{}", "application/json").status_code for path in paths.values()}
+    unchecked = {path for path, status in statuses.items() if status != 403}
     assert unchecked == {"/api/v1/", "/api/v1/schema/", "/api/v1/docs/"}  # none of these takes a POST
