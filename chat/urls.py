@@ -3,6 +3,7 @@
 from django.urls import include, path
 
 from chat.api.attachments import AttachmentViews
+from chat.api.erasing import BranchViews
 from chat.api.graphql import GraphQLViews
 from chat.api.search import SearchViews
 from chat.api.turns import EventViews, TurnViews
@@ -12,6 +13,7 @@ from chat.pages import (
     comparing,
     conversation,
     deleting,
+    erasing,
     exploring,
     importing,
     listing,
@@ -21,7 +23,7 @@ from chat.pages import (
 
 _workflow_api = [
     path("messages/", TurnViews.as_view({"get": "messages", "post": "send"})),
-    path("branches/", TurnViews.as_view({"get": "branches"})),
+    path("branches/", BranchViews.as_view({"get": "branches", "delete": "delete_branch"})),
     path("tree/", TurnViews.as_view({"get": "tree"})),
     path("search/", SearchViews.as_view({"get": "search"})),
     path("export/", TurnViews.as_view({"get": "export"}), name="export"),
@@ -43,6 +45,7 @@ _workflow_pages = [
     path("runs/<uuid:run_id>/retry/", actions.retry, name="retry"),
     path("settings/", actions.change_settings, name="settings"),
     path("delete/", deleting.delete, name="delete"),
+    path("branches/delete/", erasing.delete, name="delete_branch"),
     path("steps/", include("chat.pages.steps.urls")),
     path("tree/", exploring.tree, name="tree"),
     path("search/", search.search, name="search"),
