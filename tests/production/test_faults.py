@@ -57,6 +57,7 @@ def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
             RemoteAgent(client, "remote", server.url, api.token),
             HostedAgent(client, "hosted"),
             Importer(client, "imported", api.user),
+            BranchDeleter(client, "pruned"),
         ]
         with writing(writers):
             for _ in range(kills):

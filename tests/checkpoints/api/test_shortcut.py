@@ -19,7 +19,7 @@ def call(url, api, **headers):
 def test_a_call_is_answered_without_django_and_logged(url, api, caplog):
     put(RemoteSaver(url, api.token), T, {"x": "private"})
     answer = call(url, api)
-    assert (answer.status_code, "X-Frame-Options" in answer.headers) == (200, False)
+    assert (answer.status_code, "Referrer-Policy" in answer.headers) == (200, False)
     assert answer.headers["X-Request-ID"]
     assert "POST '/api/v1/saver/get/' 200" in caplog.text
     assert answer.content == call(url, api, Origin="http://page.test").content  # which Django answers
@@ -36,7 +36,7 @@ def test_a_revoked_token_stops_at_once(url, api):
 def test_the_host_check_and_the_redirect_to_https_apply(url, api, settings):
     assert call(url, api, Host="elsewhere.test").status_code == 400
     settings.SECURE_SSL_REDIRECT = True
-    assert "X-Frame-Options" in call(url, api).headers  # Django got it
+    assert "Referrer-Policy" in call(url, api).headers  # Django got it
 
 
 def test_the_limits_apply_also_to_a_call_that_is_made_of_chunks(url, api, settings):
