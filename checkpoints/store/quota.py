@@ -5,6 +5,9 @@ of what it writes, which is more than is stored, and measures again when that su
 """
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -48,12 +51,23 @@ class _Usage:
 
 
 _usages: dict[Any, _Usage] = {}
+_waived = ContextVar("quota_waived", default=False)
+
+
+@contextmanager
+def waived() -> Iterator[None]:
+    """For a deletion that writes back a part of what it removed."""
+    token = _waived.set(True)
+    try:
+        yield
+    finally:
+        _waived.reset(token)
 
 
 def admit(owner_id: Any, size: int = 0) -> None:
     """Refuse a write if its owner has reached the quota. `size` is about the most that it can add."""
     quota = options.QUOTA_BYTES
-    if not quota:
+    if not quota or _waived.get():
         return
     usage = _usages.get(owner_id)
     if usage is None or usage.is_stale(quota):

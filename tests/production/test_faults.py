@@ -17,6 +17,7 @@ from django.db import connection
 from chat.models import Run
 from tests.production.writers import (
     Appender,
+    BranchDeleter,
     HostedAgent,
     Importer,
     RemoteAgent,
