@@ -1,6 +1,6 @@
 """The routes of `chat`: `api_urlpatterns` go under `api/v1/`, and `urlpatterns` at the root."""
 
-from django.urls import include, path
+from django.urls import URLPattern, URLResolver, include, path
 
 from chat.api.attachments import AttachmentViews
 from chat.api.erasing import BranchViews
@@ -27,7 +27,9 @@ _workflow_api = [
     path("tree/", TurnViews.as_view({"get": "tree"})),
     path("search/", SearchViews.as_view({"get": "search"})),
     path("export/", TurnViews.as_view({"get": "export"}), name="export"),
-    path("attachments/<key>/<name>/", AttachmentViews.as_view({"get": "attachment"}), name="attachment"),
+    path(
+        "attachments/<str:key>/<str:name>/", AttachmentViews.as_view({"get": "attachment"}), name="attachment"
+    ),
     path("state/", TurnViews.as_view({"post": "edit_state"})),
     path("events/", EventViews.as_view({"get": "events"}), name="events"),
     path("runs/<uuid:run_id>/", TurnViews.as_view({"get": "run"})),
@@ -36,7 +38,7 @@ _workflow_api = [
 ]
 api_urlpatterns = [path("workflows/<int:id>/", include(_workflow_api))]
 
-_workflow_pages = [
+_workflow_pages: list[URLPattern | URLResolver] = [
     path("", conversation.show, name="conversation"),
     path("send/", actions.send, name="send"),
     path("answer/", actions.answer, name="answer"),
