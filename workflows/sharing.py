@@ -27,9 +27,8 @@ def start(owner_id: Any, workflow_id: int | None, *, user: str = "", group: str 
     with connections.writing():
         # One at a time for each owner: a share made twice would outlast being ended once.
         get_user_model()._default_manager.select_for_update(no_key=True).get(pk=owner_id)
-        if workflow_id is not None:
-            Workflow.objects.locked(workflow_id)
-        return Share.objects.get_or_create(owner_id=owner_id, workflow_id=workflow_id, **reader)
+        workflow = None if workflow_id is None else Workflow.objects.locked(workflow_id)
+        return Share.objects.get_or_create(owner_id=owner_id, workflow=workflow, **reader)
 
 
 def end(owner_id: Any, share_id: int) -> None:

@@ -104,8 +104,9 @@ def create(request: HttpRequest) -> HttpResponse:
     form = _NewChat(request.POST)
     if not form.is_valid():
         raise Invalid(f"Unknown agent. Choose one of: {', '.join(agent_names())}.")
+    user: Any = request.user
     with writing():
         workflow = Workflow.objects.create(
-            owner_id=request.user.pk, agent=form.cleaned_data["agent"] or "chat", external=False
+            owner=user, agent=form.cleaned_data["agent"] or "chat", external=False
         )
     return redirect(link(workflow))

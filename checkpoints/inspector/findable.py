@@ -29,7 +29,7 @@ def errors(workflow: Workflow) -> Iterator[tuple[str, str]]:
     """Each error of a top-level task, after the checkpoint that it started from. A subgraph's rise to one."""
     failed = workflow.writes.filter(lineage=0, channel=ERROR).values_list("thread_ts", flat=True)
     reader = Reader(workflow, None)
-    for thread_ts in sorted({unpack_id(packed) for packed in failed}):
+    for thread_ts in sorted({unpack_id(bytes(packed)) for packed in failed}):
         if header := reader.find(thread_ts):
             with suppress(BrokenChain):
                 messages = map(error_message, reader.writes([header], [ERROR])[header.pk])

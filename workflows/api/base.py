@@ -139,7 +139,7 @@ def _refuse(error: Exception, context: dict[str, Any]) -> Response | None:
     response = exception_handler(error, context)
     if response and isinstance(error, exceptions.ValidationError):
         detail = error.detail if isinstance(error.detail, dict) else {"body": error.detail}
-        fields = {name: list(sentences(problems)) for name, problems in detail.items()}
+        fields = {str(name): list(sentences(problems)) for name, problems in detail.items()}
         summary = " ".join(f"{name}: {problems[0]}" for name, problems in fields.items())
         response.data = refusals.body(summary, "invalid", fields)
     elif response and isinstance(error, exceptions.APIException):

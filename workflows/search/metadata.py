@@ -90,11 +90,11 @@ class _ValueAsText(Func):
         super().__init__(F(column))
         self.key = key
 
-    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> tuple[str, list[Any]]:
+    def as_postgresql(self, compiler: Any, connection: Any, **_: Any) -> Any:
         column, params = compiler.compile(self.get_source_expressions()[0])
         return f"({column} ->> %s::text)", [*params, self.key]
 
-    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> tuple[str, list[Any]]:
+    def as_sqlite(self, compiler: Any, connection: Any, **_: Any) -> Any:
         column, params = compiler.compile(self.get_source_expressions()[0])
         as_text = "CASE WHEN type IN ('true', 'false') THEN type ELSE CAST(value AS TEXT) END"
         return f"(SELECT {as_text} FROM json_each({column}) WHERE key = %s)", [*params, self.key]
