@@ -24,7 +24,7 @@ from workflows.models import Workflow
 class EditForm(forms.Form):
     values = forms.CharField(
         label="State, as JSON",
-        help_text="A channel that you change is overwritten, without its reducer. The others stay.",
+        help_text="A channel that you change is replaced, not added to. The others stay.",
         widget=forms.Textarea({"rows": 22, "spellcheck": "false"}),
     )
     as_node = forms.CharField(

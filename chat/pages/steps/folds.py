@@ -40,7 +40,9 @@ def fold(label: str, data: Any, path: list[Any], locate: Locate, depth: int = 0)
     if len(text) > _SENT_AT_ONCE or depth >= _DEEPEST_AT_ONCE:
         return unread(label, summary(data), path, locate)
     whole = contents(label, data, path, locate, depth=depth)
-    whole.opened = (whole.summary != text or bool(whole.text)) and len(text) <= _OPEN_AT_ONCE and said(data) is None
+    whole.opened = (
+        (whole.summary != text or bool(whole.text)) and len(text) <= _OPEN_AT_ONCE and said(data) is None
+    )
     return whole
 
 
