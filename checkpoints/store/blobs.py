@@ -67,13 +67,16 @@ class Blobs:
         ]
 
 
-def derive(base: Base, values: State, superseded: State) -> Blobs:
+def derive(base: Base, values: State, superseded: State, channel_keys: list[str] | None) -> Blobs:
     """The blobs that lead from `base` to `values`.
 
     A channel that returns after a deletion is diffed against its last value, like any other. The edit
     gives the new value exactly, and a `DeltaChannel`'s snapshots then cost only what they add.
     """
-    blobs = Blobs(dict(base.header.contents.sources) if base.header else {})
+    inherited = base.header.contents.sources if base.header else {}
+    # A channel that `values` lacks is passed on only where the membership hides it.
+    hidden = set() if channel_keys is None else inherited.keys() - channel_keys
+    blobs = Blobs({c: source for c, source in inherited.items() if c in values or c in hidden})
     for channel, value in values.items():
         source = blobs.sources.get(channel)
         edit = diff(base.values.get(channel) if source else None, value)

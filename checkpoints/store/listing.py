@@ -25,12 +25,14 @@ _BATCH = 1000
 
 def matching(owner_id: Any, search: Search) -> Iterator[CheckpointHeader]:
     """Newest first, each with its workflow."""
-    ids = _candidates(owner_id, search).order_by("-thread_ts", "-pk").values_list("pk", flat=True)
-    for batch in batches(ids if search.metadata else ids[: max(search.limit, 1)], _BATCH):
-        if search.metadata:
-            batch = [header.pk for header in _bodies(batch) if _has_metadata(header, search)]
-        found = CheckpointHeader.objects.select_related("workflow").defer("body").in_bulk(batch)
-        yield from (found[pk] for pk in batch if pk in found)
+    candidates = _candidates(owner_id, search).order_by("-thread_ts", "-pk")
+    if not search.metadata:  # in one query, since a page that a removal made short would end the list
+        yield from candidates.select_related("workflow").defer("body")[: max(search.limit, 1)]
+        return
+    for batch in batches(candidates.values_list("pk", flat=True), _BATCH):
+        ids = [header.pk for header in _bodies(batch) if _has_metadata(header, search)]
+        found = CheckpointHeader.objects.select_related("workflow").defer("body").in_bulk(ids)
+        yield from (found[pk] for pk in ids if pk in found)
 
 
 def _candidates(owner_id: Any, search: Search) -> QuerySet[CheckpointHeader]:

@@ -96,12 +96,14 @@ def _rebased(
         base = (
             bases.get(header.parent_id) if children[header.parent_id] else bases.pop(header.parent_id, None)
         )
-        if header.parent_id not in headers or header.parent_id > header.pk:  # blobs build on older rows
+        parent_is_due = not base and header.parent_id in parents  # so the blobs that it has now will go
+        # Blobs build only on older rows.
+        if header.parent_id not in headers or header.parent_id > header.pk or parent_is_due:
             base = Base()
         base = base or Base.read(reader, headers[header.parent_id or 0])
         values = {**step.state, **unlisted(step.header)}
         if header.has_blobs:
-            blobs = derive(base, values, step.superseded)
+            blobs = derive(base, values, step.superseded, header.channel_keys)
             header.set_contents(header.contents._replace(sources=blobs.sources))
             rows += blobs.rows(reader.workflow, header.pk)
         if children[header.pk]:

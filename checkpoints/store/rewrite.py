@@ -95,7 +95,7 @@ def _add_blobs(reader: Reader, headers: list[CheckpointHeader]) -> None:
         elif not base.header or base.header.pk != header.parent_id:
             base = Base.read(reader, next(reader.ancestors(header)))
         state = reader.legacy(header)
-        blobs = derive(base, state, {})
+        blobs = derive(base, state, {}, header.channel_keys)
         statements.insert_rows(CheckpointBlob, blobs.rows(reader.workflow, header.pk))
         header.set_contents(header.contents._replace(sources=blobs.sources))
         header.has_blobs = True

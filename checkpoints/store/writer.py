@@ -79,7 +79,8 @@ def write(
         if not _store(workflow, header, record, base, content):
             return _repeat(Reader(workflow, None), record, content.state)
     if not base.errors:  # for the write of its child
-        values = {**base.values, **content.values} if header.has_blobs else content.state
+        known = {**base.values, **content.values}
+        values = {c: known[c] for c in header.contents.sources} if header.has_blobs else content.state
         key = ("base", workflow.generation, header.pk, header.thread_ts)
         cache.keep(key, Base(header, values, list(content.state)), size_of(values, 48) + 8 * len(header.body))
     return header
@@ -110,7 +111,9 @@ def _store(
     workflow: Workflow, header: CheckpointHeader, record: Record, base: Base, content: Content
 ) -> bool:
     """Gives `False`, and stores nothing, if the workflow already has a checkpoint with this id."""
-    blobs = derive(base, content.values, content.superseded) if header.has_blobs else Blobs()
+    blobs = Blobs()
+    if header.has_blobs:
+        blobs = derive(base, content.values, content.superseded, content.channel_keys)
     contents = HeaderContents(record.fields, record.metadata, blobs.sources)
     header.body = contents.encoded()
     inserted = statements.insert_rows(CheckpointHeader, [statements.row_of(header)], _UNLESS_STORED)

@@ -48,8 +48,12 @@ def dump_messages(messages: list[Any], before: Dumped, dump: Callable[[Any], Ite
     items, ends = before.items[:kept], before.ends[: kept + 1]
     fingerprints = [before.fingerprints[: ends[-1]]]
     for message in messages[kept:]:
-        fingerprint = bytes(_fingerprints([message]) or b"")
-        items.append((fingerprint and known.get(fingerprint)) or dump(message))
+        fingerprint = _fingerprint(message)
+        if not (item := fingerprint and known.get(fingerprint)):
+            item = dump(message)
+            if _fingerprint(message) != fingerprint:  # the next node, in another thread, has just changed it
+                fingerprint = b""
+        items.append(item)
         fingerprints.append(fingerprint)
         ends.append(ends[-1] + len(fingerprint))
     return Dumped(items, b"".join(fingerprints), ends)
@@ -59,6 +63,11 @@ def _starts_alike(messages: list[Any], before: Dumped) -> bool:
     """The usual case, in one call."""
     now = _fingerprints(messages)
     return now is not None and len(now) == before.ends[len(messages)] and before.fingerprints.startswith(now)
+
+
+def _fingerprint(message: Any) -> bytes:
+    """Empty for a message whose item must not be reused."""
+    return bytes(_fingerprints([message]) or b"")
 
 
 def _fingerprints(messages: list[Any]) -> memoryview | None:

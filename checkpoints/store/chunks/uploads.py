@@ -13,6 +13,8 @@ from threadfold.errors import MissingChunks
 from workflows import limits
 from workflows.db import connections, statements
 
+_MISSING = "A chunk that this call names is not stored. Send the call whole."
+
 
 def lacking(owner_id: Any, thread_id: str, digests: Sequence[bytes]) -> list[int]:
     """The positions of the digests that the thread has no chunk for."""
@@ -44,8 +46,10 @@ def joined(owner_id: Any, thread_id: str, parts: Sequence[bytes | tuple[bytes]])
         try:
             body += part if isinstance(part, bytes) else payloads.chunk(numbers[part[0]])
         except (KeyError, ValueError):
-            raise MissingChunks("A chunk that this call names is not stored. Send the call whole.") from None
+            raise MissingChunks(_MISSING) from None
         limits.check_checkpoint_size(len(body))
+    if _numbers(workflow_id, list(numbers)) != numbers:  # a removal has freed their numbers for other chunks
+        raise MissingChunks(_MISSING)
     return bytes(body)
 
 

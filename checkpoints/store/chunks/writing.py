@@ -7,6 +7,7 @@ import zlib
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -28,6 +29,15 @@ from workflows.models import Workflow
 _BYTES_PER_DIGEST = 160  # in the cache
 
 
+@dataclass
+class _Checked:
+    """The chunks of a workflow that this process has stored, or has found sound."""
+
+    generation: int
+    numbers: dict[bytes, int] = field(default_factory=dict)  # by digest
+    newest: tuple[int, bytes] = (0, b"")  # the highest number, and its digest
+
+
 def needs_chunks(payload: bytes, *, likely_new: bool) -> bool:
     """Bytes that are new, such as a tool's result, compress far better whole than in small pieces."""
     return len(payload) > (4 * chunks.LARGE if likely_new else chunks.LARGE)
@@ -47,17 +57,15 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
     A new row must not lean on a damaged chunk. So a process compares a stored chunk with its bytes the
     first time that it shares it, and mends it if they differ.
     """
-    generation, checked = cache.get(cache_key(workflow.pk)) or (None, {})
-    if generation != workflow.generation:
-        checked = {}
-    unchecked = {chunk.digest: chunk for chunk in chunks.unknown(cuts, checked)}
+    checked = _recall(workflow)
+    unchecked = {chunk.digest: chunk for chunk in chunks.unknown(cuts, checked.numbers)}
     if not unchecked:
-        return checked
+        return checked.numbers
     rows = statements.query_among(queries.CHUNKS_BY_DIGEST, [workflow.pk], list(unchecked))
     stored = {digest: (number, data) for digest, number, data in rows}
     [(last,)] = statements.query(queries.LAST_CHUNK, [workflow.pk])
     found: dict[bytes, int] = {}
-    numbers, new = ChainMap(found, checked), []
+    numbers, new = ChainMap(found, checked.numbers), []
     for digest, chunk in unchecked.items():
         content = _content(chunk, payload, numbers)
         if digest in stored:
@@ -70,7 +78,7 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
             new.append({**row, "data": codec.to_row(content)})
         found[digest] = number
     statements.insert_rows_later(CheckpointChunk, new)
-    transaction.on_commit(partial(_remember, workflow.pk, workflow.generation, checked, found))
+    transaction.on_commit(partial(_remember, workflow.pk, checked, found))
     return numbers
 
 
@@ -87,9 +95,20 @@ def _holds(stored: bytes, content: bytes | ChunkList) -> bool:
     return False
 
 
-def _remember(workflow_id: int, generation: int, checked: dict[bytes, int], found: dict[bytes, int]) -> None:
-    checked.update(found)
-    cache.keep(cache_key(workflow_id), (generation, checked), len(checked) * _BYTES_PER_DIGEST)
+def _recall(workflow: Workflow) -> _Checked:
+    """A failover can lose the last commits and keep the generation, so the newest chunk is looked for."""
+    checked = cache.get(cache_key(workflow.pk))
+    if checked and checked.generation == workflow.generation:
+        number, digest = checked.newest
+        if (digest, number) in statements.query_among(queries.CHUNK_NUMBERS, [workflow.pk], [digest]):
+            return checked
+    return _Checked(workflow.generation)
+
+
+def _remember(workflow_id: int, checked: _Checked, found: dict[bytes, int]) -> None:
+    checked.newest = max(checked.newest, *((number, digest) for digest, number in found.items()))
+    checked.numbers.update(found)
+    cache.keep(cache_key(workflow_id), checked, len(checked.numbers) * _BYTES_PER_DIGEST)
 
 
 def delete_unused(workflow: Workflow) -> None:

@@ -8,11 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from checkpoints.errors import BrokenChain, CheckpointConflict
-from checkpoints.models import CheckpointChunk
+from checkpoints.models import CheckpointChunk, CheckpointHeader
+from checkpoints.store.chunks import uploads
+from checkpoints.store.chunks.reading import Payloads
 from tests.support.api import command
 from tests.support.graphs import T, put
 from threadfold import chunks
 from threadfold.cache import cache
+from threadfold.errors import MissingChunks
 
 
 def text(seed, size=30_000):
@@ -119,3 +122,28 @@ def test_a_write_mends_a_damaged_chunk_that_it_would_share(new_saver, noticed):
         cache.clear()
     assert values(saver, put(saver, T, {"y": text(0)})) == {"y": text(0)}
     assert "All can be read" in command("verify")
+
+
+def test_a_write_does_not_lean_on_chunks_that_a_failover_lost(saver):
+    lost = put(saver, put(saver, T, {"x": 1}), {"x": text(0)})
+    header = CheckpointHeader.objects.latest("pk")
+    header.workflow.blobs.filter(header=header).delete()
+    header.workflow.chunks.all().delete()
+    header.delete()
+    assert values(saver, put(saver, lost, {"x": text(0)})) == {"x": text(0)}
+
+
+def test_an_upload_never_joins_the_chunk_that_took_a_removed_ones_number(saver, user, monkeypatch):
+    put(saver, put(saver, T, {"x": 1}), {"x": 2})
+    uploads.put_ahead(user.pk, "t", [b"meant"], 5)
+    prefetch = Payloads.prefetch_chunks
+
+    def after_a_removal_and_a_write(payloads, numbers):
+        monkeypatch.undo()
+        saver.prune(["t"])
+        uploads.put_ahead(user.pk, "t", [b"other"], 5)
+        prefetch(payloads, numbers)
+
+    monkeypatch.setattr(Payloads, "prefetch_chunks", after_a_removal_and_a_write)
+    with pytest.raises(MissingChunks):
+        uploads.joined(user.pk, "t", [(chunks.digest(b"meant"),)])

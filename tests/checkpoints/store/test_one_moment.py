@@ -107,3 +107,17 @@ def test_two_first_reads_after_a_prune_agree(api, saver):
             break
         assert during == [[f"{n} {LONG}" for n in range(3)]]
     assert number >= 3
+
+
+def test_a_removal_does_not_end_a_list_after_its_first_page(saver, monkeypatch):
+    monkeypatch.setattr("threadfold.saver._FIRST_BATCH", 2)
+
+    def ids():
+        return [each.checkpoint["id"] for each in saver.list(T)]
+
+    for number in count():
+        fill(saver)
+        during = with_other_before_query(number, lambda: saver.delete_for_runs(["b"]), ids)
+        if not during:
+            break
+        assert during[0] in (["2", "1", "0"], ["1", "0"]), f"before query {number}"
