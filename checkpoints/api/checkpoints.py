@@ -142,10 +142,10 @@ def _shown(
     else:
         states = {step.header.pk: step.state for step in reader.walk(headers)}
     read = cache(plain_item)  # the checkpoints of a page share most of their items
-    writes = reader.writes(headers)
+    writes, names = reader.writes(headers), HeaderSerializer().get_fields()
     return [
         {
-            **{name: getattr(header, name) for name in HeaderSerializer().fields},
+            **{name: getattr(header, name) for name in names},
             "source": reader.source(header),
             "metadata": plain_fields(header.contents.metadata),
             "checkpoint": {

@@ -1,6 +1,6 @@
 """What steps add to the conversation's page: a failure, subagents under their calls, todos and files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -90,7 +90,7 @@ def _subagents(reader: Reader, tip: Tip, calling: list[Card]) -> list[Subagent]:
     ]
 
 
-def _origins(card: Card, parents: dict[int, int | None], tip: Tip) -> dict[int, bool]:
+def _origins(card: Card, parents: Mapping[int, int | None], tip: Tip) -> dict[int, bool]:
     """The checkpoints from which a card's calls may have started, and whether each surely ran them."""
     own = card.entry.node.header_id
     later = [parents.get(entry.node.header_id) for entry in card.folded if entry.node.header_id != own]

@@ -108,7 +108,7 @@ def create(owner: Any) -> None:
         ("buy_tickets", {"price": 260}),
         ("book_hotel", {"hotel": "Hotel du Parc", "price": 380}),
     )
-    tools = [write_todos, write_file, research, buy_tickets, book_hotel]
+    tools: list[Any] = [write_todos, write_file, research, buy_tickets, book_hotel]
     asked: Any = {"messages": [HumanMessage("Plan a weekend in Lyon for two, for 600 euros.")], "budget": 600}
     with saver_for(owner) as saver, suppress(OverBudget):
         agent = create_agent(planner, tools, state_schema=_Trip, checkpointer=saver)
