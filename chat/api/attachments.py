@@ -1,5 +1,7 @@
-"""The route that serves the images and files in messages."""
+"""The route that serves the images and files in messages, and the use of its addresses in a turn."""
 
+import re
+from functools import cache
 from io import BytesIO
 from typing import Any
 
@@ -10,11 +12,14 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 
 from chat.messages.attachments import download_name, safe_type
-from chat.messages.parts import stored_bytes
+from chat.messages.loose import first_text, object_of
+from chat.messages.parts import Part, stored_bytes
 from chat.tree.conversation import Conversation
+from workflows import access, limits
 from workflows.api.base import WorkflowRoutes
-from workflows.errors import NotFound
+from workflows.errors import Invalid, NotFound
 
+_ADDRESS = re.compile(r"(?:/[\w.-]+)+/workflows/([0-9]{1,18})/attachments/(\w+)/(\w+)/")
 _HEADERS = {
     # Whatever a file holds, a browser must not run it with the reader's login.
     "Content-Security-Policy": "default-src 'none'; sandbox",
@@ -50,3 +55,24 @@ class AttachmentViews(WorkflowRoutes):
             filename=download_name(part),
             headers=_HEADERS,
         )
+
+
+def with_attachments(user_id: Any, blocks: list[Any]) -> list[Any]:
+    """A client may send back a part that it has read. Its `url` here becomes the file again."""
+
+    @cache
+    def stored(workflow_id: str, key: str, name: str) -> Part:
+        return Conversation(access.to_read(user_id, int(workflow_id))).attachment(key, name)
+
+    size, whole = 0, []
+    for number, block in enumerate(blocks):
+        if address := _ADDRESS.fullmatch(first_text(object_of(block), "url") or ""):
+            try:
+                part = stored(*address.groups())
+            except NotFound:
+                raise Invalid(f"The url of block {number} names no attachment.", field="content") from None
+            size += len(part.get("base64") or part.get("text", ""))
+            limits.check_body_size(size)
+            block = {**part, **{key: value for key, value in block.items() if key != "url"}}
+        whole.append(block)
+    return whole

@@ -40,6 +40,19 @@ _SCALARS: dict[type, Any] = {
     AnyJSON: JSON,
     JSONObject: JSON,
 }
+_TRIES = 3
+
+
+class _Reading:
+    """One attempt at a query."""
+
+    def __init__(self, user_id: Any) -> None:
+        self.user_id = user_id
+        self.generations: dict[int, int] = {}  # of the workflows whose newest checkpoint it read
+
+    def overlapped_a_removal(self) -> bool:
+        now = Workflow.objects.filter(pk__in=self.generations).values_list("pk", "generation")
+        return dict(now) != self.generations
 
 
 @cache
@@ -87,7 +100,10 @@ class DuoWorkflow:
         return strawberry.ID(f"{_GID}{root.pk}")
 
     @strawberry.field
-    def latest_checkpoint(self, root: strawberry.Parent[Workflow]) -> Checkpoint | None:
+    def latest_checkpoint(
+        self, root: strawberry.Parent[Workflow], info: strawberry.Info
+    ) -> Checkpoint | None:
+        info.context.generations.setdefault(root.pk, root.generation)
         header = Reader(root, Flag.READ_GRAPHQL).head()
         if header is None:
             return None
@@ -104,8 +120,8 @@ class Query:
     @strawberry.field(graphql_type=DuoWorkflows)
     def duo_workflow_workflows(self, info: strawberry.Info, workflow_id: strawberry.ID | None = None) -> Any:
         if workflow_id:
-            return {"nodes": access.readable_by(info.context.pk).filter(pk=_number(workflow_id))}
-        return {"nodes": access.owned_by(info.context.pk).order_by("-updated_at")[:20]}
+            return {"nodes": access.readable_by(info.context.user_id).filter(pk=_number(workflow_id))}
+        return {"nodes": access.owned_by(info.context.user_id).order_by("-updated_at")[:20]}
 
     @strawberry.field(graphql_type=_field_type(BranchSerializer(many=True)) | None)
     def duo_workflow_branches(
@@ -119,7 +135,7 @@ class Query:
         check_name("threadTs", thread_ts)
         if not thread_ts:
             raise NotFound("threadTs is empty.")
-        workflow = access.to_read(info.context.pk, _number(workflow_id))
+        workflow = access.to_read(info.context.user_id, _number(workflow_id))
         size = min(max(page_size, 1), MAX_PAGE_SIZE)
         found = _read(workflow, lambda conversation: conversation.alternatives(thread_ts, message_id, size))
         return [each.as_json() for each in found]
@@ -161,9 +177,14 @@ class GraphQLViews(Routes):
     @extend_schema(exclude=True)
     def execute(self, request: Request) -> Response:
         posted = validated(_Posted, request.data)
-        result = _schema.execute_sync(
-            posted["query"], posted["variables"], request.user, operation_name=posted["operationName"] or None
-        )
+        # A checkpoint and its messages are read apart, so a removal can come between them.
+        for _ in range(_TRIES):
+            reading = _Reading(request.user.pk)
+            result = _schema.execute_sync(
+                posted["query"], posted["variables"], reading, operation_name=posted["operationName"] or None
+            )
+            if not reading.overlapped_a_removal():
+                break
         errors = {"errors": [_shown(error) for error in result.errors]} if result.errors else {}
         return Response({"data": result.data, **errors})
 

@@ -11,6 +11,7 @@ from langchain_core.messages import (
     ToolMessage,
 )
 
+from chat.messages.calls import say_more
 from chat.messages.loose import object_of
 from chat.messages.message import ANSWER, SUMMARY, Message
 
@@ -40,6 +41,8 @@ def to_langchain(message: Message, message_id: str) -> BaseMessage:
         extra["lc_source"] = "summarization"
         return HumanMessage(**fields)
     if message.type == "agent":
+        if say_more(stored.get("tool_calls")):  # LangChain too keeps a provider's own calls here
+            extra["tool_calls"] = stored["tool_calls"]
         # A `function_call` has no id, which a tool call needs, so it stays in `additional_kwargs`.
         calls = [call for call in message.tool_calls if call["id"] or not extra.get("function_call")]
         valid = [call for call in calls if isinstance(call["args"], dict)]

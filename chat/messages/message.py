@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from chat.messages import facts, questions
+from chat.messages.calls import listed_calls, other_calls, read_call
 from chat.messages.loose import object_of, objects_in, text_of
 from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
@@ -92,7 +93,7 @@ class Message:
             text = joined((piece for piece in pieces if isinstance(piece, str)), self.type)
         else:
             text = "" if content in (None, "") else self.content
-        return self._hash(text, _listed_calls(stored))
+        return self._hash(text, listed_calls(stored))
 
     def _hash(self, text: str, calls: list[dict[str, Any]], *more: Any) -> int:
         said = [self.type, text, self.sub_type, calls, self.context]
@@ -161,7 +162,7 @@ def read(data: Any) -> Message | None:
         content=content if only_text and parts else joined(texts(parts), kind),
         id=text_of(data.get("message_id")) or text_of(data.get("id")),
         sub_type=text_of(extra.get("message_sub_type")),
-        tool_calls=_listed_calls(data) or _other_calls(parts, extra),
+        tool_calls=listed_calls(data) or other_calls(parts, extra),
         context=[_context(each) for each in objects_in(extra.get("additional_context"))],
         tool_call_id=text_of(data.get("tool_call_id")),
         tool_info=extra.get("tool_info"),
@@ -174,7 +175,7 @@ def read(data: Any) -> Message | None:
     )
     for part in parts:
         if part["type"] == "tool_call":
-            part.update(_tool_call(part))
+            part.update(read_call(part))
     if extra.get("lc_source") == "summarization":
         message.type, message.sub_type = "system", SUMMARY
     elif message.answer:
@@ -206,43 +207,6 @@ def _unwrapped(data: Any) -> dict[str, Any]:
 def joined(pieces: Iterable[str], kind: str) -> str:
     """A model's reply is cut into blocks in mid-sentence, as at each citation. Other blocks are lines."""
     return ("" if kind == "agent" else "\n").join(pieces)
-
-
-def _listed_calls(data: dict[str, Any]) -> list[dict[str, Any]]:
-    valid, invalid = data.get("tool_calls"), data.get("invalid_tool_calls")
-    if not (valid or invalid):
-        return []
-    return [_tool_call(call) for call in objects_in(valid) + objects_in(invalid)]
-
-
-def _other_calls(parts: list[Part], extra: dict[str, Any]) -> list[dict[str, Any]]:
-    """The calls of a message that lists none: its blocks, or OpenAI's older `function_call`."""
-    if isinstance(function := extra.get("function_call"), dict):
-        return [_tool_call({"function": function})]
-    # LangChain keeps a provider's blocks beside the list, so a list that was emptied means no calls.
-    if "tool_calls" in extra:
-        return []
-    return [_tool_call(part) for part in parts if part["type"] == "tool_call"]
-
-
-def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
-    if custom := object_of(call.get("custom")):  # OpenAI's call with free text, as LangChain spells it
-        call = {"id": call.get("id"), "name": custom.get("name"), "args": {"__arg1": custom.get("input")}}
-    function = object_of(call.get("function"))
-    arguments = function.get("arguments") if function else call.get("args")
-    if isinstance(arguments, str):
-        try:
-            parsed = json.loads(arguments or "{}", parse_constant=str, parse_float=_finite)
-        except (ValueError, RecursionError):
-            parsed = None
-        if isinstance(parsed, dict):  # anything else stays as it was sent
-            arguments = parsed
-    name = text_of((function or call).get("name"))
-    return {"id": text_of(call.get("id")), "name": name or "", "args": {} if arguments is None else arguments}
-
-
-def _finite(number: str) -> float | str:
-    return number if abs(float(number)) == float("inf") else float(number)
 
 
 def _context(given: dict[str, Any]) -> dict[str, Any]:

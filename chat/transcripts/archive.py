@@ -15,6 +15,7 @@ from workflows.errors import Invalid, TooLarge
 
 DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")  # ChatGPT begins a file's name with its id
+_CHATGPTS = re.compile(r"conversations(-[0-9]+)?\.json")
 _ENCRYPTED = 1  # among an entry's flags
 _LARGEST_READ = 32 * 2**20
 
@@ -41,13 +42,15 @@ class Archive:
         if any(each.header_offset < 0 for each in self._zip.infolist()):
             raise Invalid("The ZIP is damaged: its list of files points outside it.")
         entries = [each for each in self._zip.infolist() if not _is_clutter(each)]
-        self.texts = [
-            each for each in entries if each.filename.lower().endswith((".json", ".jsonl", ".ndjson"))
-        ]
         self.unread = dict.fromkeys(each.filename for each in entries)  # an ordered set
-        self._by_id = {
-            match[0]: each for each in entries if (match := _FILE_ID.match(PurePosixPath(each.filename).name))
-        }
+        self._by_id = {match[0]: each for each in entries if (match := _FILE_ID.match(_name(each)))}
+        if any(_CHATGPTS.fullmatch(_name(each)) for each in entries):
+            # What a user gave to ChatGPT is an attachment, even if it is JSON or a ZIP.
+            entries = [each for each in entries if not _FILE_ID.match(_name(each))]
+        self.texts = [
+            each for each in entries if _name(each).lower().endswith((".json", ".jsonl", ".ndjson"))
+        ]
+        self.zips = {each.filename for each in entries if _name(each).lower().endswith(".zip")}
         self._inflated = 0
         self._check_total(sum(each.file_size for each in self.texts))
 
@@ -80,6 +83,10 @@ class Archive:
             raise TooLarge(
                 f"The ZIP inflates to more than the limit of {options.MAX_INFLATED_BYTES:,} bytes."
             )
+
+
+def _name(entry: zipfile.ZipInfo) -> str:
+    return PurePosixPath(entry.filename).name
 
 
 def _is_clutter(entry: zipfile.ZipInfo) -> bool:

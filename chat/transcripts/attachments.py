@@ -1,5 +1,6 @@
 """Putting the files that a ZIP holds into the messages that point to them."""
 
+from dataclasses import replace
 from typing import Any
 
 from chat.messages.loose import objects_in
@@ -33,7 +34,7 @@ def attach(transcript: Transcript, archive: Archive | None) -> None:
                     except (*DAMAGED, ThreadfoldError) as error:
                         transcript.notes.append(Note(_UNREADABLE, f"{where} ({error})"))
             if pointers:
-                line.messages[index] = read(message.stored) or message
+                line.messages[index] = replace(read(message.stored) or message, id=message.id)
 
 
 def _points(block: dict[str, Any]) -> bool:

@@ -21,6 +21,7 @@ _ROLES = {
     "human": "user",
     **dict.fromkeys(["ai", "model", "gpt", "chatgpt", "bot"], "assistant"),
 }
+_ARGUMENT_KEYS = ("arguments", "args", "input", "parameters")
 _LONGEST_TITLE = 255
 # An earlier date is a counter or stands for none. It must not make a conversation old enough to prune.
 _EARLIEST = datetime(1980, 1, 1, tzinfo=UTC)
@@ -141,8 +142,37 @@ def _checked(data: dict[str, Any], what: str) -> dict[str, Any]:
     content = data.get("content")
     if not isinstance(content, str | None) and not _all_of(content, str | dict):
         raise Invalid(f"The content of {what} must be text, null or a list of parts.")
-    objects(data.get("tool_calls"), f"The tool_calls of {what}")
-    return {**data, "role": role}
+    calls = objects(data.get("tool_calls"), f"The tool_calls of {what}")
+    respelled = present(tool_calls=[_with_arguments(call, what) for call in calls])
+    return _misfits_apart({**data, "role": role, **respelled})
+
+
+def _with_arguments(call: dict[str, Any], what: str) -> dict[str, Any]:
+    """A call with its arguments where OpenAI or LangChain has them, from wherever it had them."""
+    function = object_of(call.get("function"))
+    holder, wanted = (dict(function), "arguments") if function else (dict(call), "args")
+    if key := next((key for key in (wanted, *_ARGUMENT_KEYS) if holder.get(key) is not None), None):
+        holder[wanted] = holder.pop(key)
+    if isinstance(text := holder.get(wanted), str):
+        limits.check_item_count(f"A tool call in {what}", limits.json_items(text.encode(errors="replace")))
+    return {**call, "function": holder} if function else holder
+
+
+def _misfits_apart(data: dict[str, Any]) -> dict[str, Any]:
+    """Move to `SOURCE` each field that a LangChain message of this role would misread or lose."""
+    role = data["role"]
+    fits = {
+        "type": False,
+        "message_type": role == "system",  # how an export writes a type that has no role
+        "tool_calls": role == "assistant",
+        "tool_call_id": role in ("tool", "function"),
+        "status": role not in ("tool", "function") or data.get("status") in ("success", "error", "failure"),
+        **{key: id_text(data.get(key)) for key in ("id", "name")},
+        **{key: object_of(data.get(key)) for key in ("additional_kwargs", "response_metadata")},
+    }
+    misfits = {key: data[key] for key, fit in fits.items() if data.get(key) and not fit}
+    kept = {key: value for key, value in data.items() if key not in misfits}
+    return {**kept, SOURCE: {**object_of(data.get(SOURCE)), **misfits}} if misfits else data
 
 
 def _all_of(value: Any, kind: Any) -> bool:

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.http import content_disposition_header
 
+from chat.messages.calls import listed_calls, say_more
 from chat.messages.loose import object_of
 from chat.messages.message import ANSWER, Message
 from chat.transcripts.formats.openai import ROLES, TEXT_KEYS
@@ -91,20 +92,23 @@ def _fields(message: Message, created_at: str | None) -> dict[str, Any]:
         "model": message.model,
         "created_at": created_at,
     }
-    fields |= _other_fields(stored) | {key: value for key, value in known.items() if value}
+    extra = dict(object_of(stored.get("additional_kwargs")))
+    as_written = say_more(extra.get("tool_calls")) and listed_calls(extra) == message.tool_calls
+    written_calls = extra.pop("tool_calls") if as_written else None
+    fields |= _other_fields(stored, extra) | {key: value for key, value in known.items() if value}
     # OpenAI's older `function_call` is among the other fields. An empty list says that no block is a call.
     calls = [_call(each) for each in message.tool_calls if each["id"] or "function_call" not in fields]
     if calls or any(part["type"] == "tool_call" for part in message.parts):
-        fields["tool_calls"] = calls
+        fields["tool_calls"] = written_calls or calls
     return fields
 
 
-def _other_fields(stored: dict[str, Any]) -> dict[str, Any]:
+def _other_fields(stored: dict[str, Any], extra: dict[str, Any]) -> dict[str, Any]:
     """What else the message holds, such as `weight` or `reasoning_content`, where an import expects it."""
     own = {key: value for key, value in stored.items() if key not in _RESERVED and not _is_empty(value)}
     if own.get("status") == "success":  # LangChain's default
         del own["status"]
-    fields = {**object_of(stored.get("additional_kwargs")), **own}
+    fields = {**extra, **own}
     nested = {key: fields.pop(key) for key in sorted({*_RESERVED, *TEXT_KEYS} & fields.keys())}
     kept = {key: value for key, value in fields.items() if not _is_empty(value)}
     return {**kept, "additional_kwargs": nested} if nested else kept

@@ -14,6 +14,7 @@ from workflows.errors import Invalid, ThreadfoldError
 _MOST_HELD = 1000
 _UNKNOWN = f"It is in no known format. {formats.KNOWN}"
 _NO_CONVERSATIONS = Note("A file holds no conversations in a known format, and was left out.")
+_NOT_READ = Note("A file in the ZIP is no conversation and no message's attachment, and was left out.")
 
 
 class Found(NamedTuple):
@@ -64,10 +65,10 @@ class File:
         if not self._recognised:
             yield Found(self._name, Invalid(f"No conversation could be read from the ZIP. {formats.KNOWN}"))
         for name in archive.unread:
-            if name.lower().endswith(".zip"):
+            if name in archive.zips:
                 yield Found(f"{self._name}, {name}", Invalid("It is another ZIP. Unpack it, and import it."))
             elif self._recognised:
-                yield Found(f"{self._name}, {name}", Note("A file in the ZIP is not JSON, and was left out."))
+                yield Found(f"{self._name}, {name}", _NOT_READ)
 
     def _text(self, name: str, stream: IO[bytes]) -> Iterator[Found]:
         """Errors wait until something is recognised, so that a file of another kind gets just one."""

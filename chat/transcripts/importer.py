@@ -14,9 +14,10 @@ from chat.messages.langchain import to_langchain
 from chat.messages.message import Message, ident_of, made_id, read_item
 from chat.runs.fork import whole_record
 from chat.transcripts.known import Known
+from chat.transcripts.plans import Plan, plans_of
 from chat.transcripts.transcript import Note, Transcript
 from chat.tree.indexer import items_of
-from checkpoints.encoding.json import json_item
+from checkpoints.encoding.json import from_json, json_item
 from checkpoints.store.reader import Reader
 from checkpoints.store.writer import write
 from threadfold.values import Item, hash64, item_of, pack
@@ -115,8 +116,9 @@ class _Import:
 
     def _write_lines(self, missing: list[int]) -> None:
         lines, chosen = self._lines, self._transcript.chosen
+        plans = plans_of(self._transcript)
         children = Counter(lines[index].parent for index in missing)
-        root = self._stored_id(None) or self._write(self._new_id(None), None, None)
+        root = self._stored_id(None) or self._write(self._new_id(None), None, [], None)
         # Ids sort by when they were made, and the greatest is the newest branch.
         leaves = (index for index in missing if not children[index])
         newest = max(leaves, default=None) if chosen is None else chosen
@@ -130,13 +132,13 @@ class _Import:
             children[parent] -= 1
             if children[parent]:
                 ends[parent] = parent_id, items
-            for thread_ts, item in zip(ids[index], self._items[index], strict=True):
+            for thread_ts, item, plan in zip(ids[index], self._items[index], plans[index], strict=True):
                 items = [*items, item]
-                parent_id = self._write(thread_ts, parent_id, items)
+                parent_id = self._write(thread_ts, parent_id, items, plan)
             if children[index]:
                 ends[index] = parent_id, items
         if chosen is not None and chosen not in ids:  # an old branch was open, so it must become the newest
-            self._write(str(uuid6()), *self._read(chosen))
+            self._write(str(uuid6()), *self._read(chosen), plans[chosen][-1])
 
     def _new_id(self, index: int | None) -> str:
         return str(uuid6(node=self._key(index)))
@@ -149,9 +151,11 @@ class _Import:
         reader, thread_ts = Reader(self._workflow, None), self._stored_id(index) or ""
         return thread_ts, items_of(reader.value(reader.get(thread_ts), "messages"))
 
-    def _write(self, thread_ts: str, parent_ts: str | None, items: list[Item] | None) -> str:
+    def _write(self, thread_ts: str, parent_ts: str | None, items: list[Item], plan: Plan) -> str:
         state: Any = {"messages": items} if items else {}
-        record = whole_record(self._workflow.thread_id, thread_ts, parent_ts, state, len(items or ()) - 1)
+        if plan is not None:
+            state["plan"] = from_json(plan)
+        record = whole_record(self._workflow.thread_id, thread_ts, parent_ts, state, len(items) - 1)
         return write(self._workflow.owner_id, record).thread_ts
 
 

@@ -13,7 +13,7 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
     upload = {"name": "export.zip", "mimeType": "application/zip", "buffer": exports.zipped(files)}
     page.get_by_label("File to import").set_input_files(upload)
     page.get_by_role("button", name="Import", exact=True).click()
-    page.get_by_text("A file in the ZIP is not JSON").click()
+    page.get_by_text("A file in the ZIP is no conversation").click()
     expect(page.get_by_text("export.zip, chat.html")).to_be_visible()
 
     page.get_by_role("link", name="Show the conversations").click()

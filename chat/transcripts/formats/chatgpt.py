@@ -72,6 +72,7 @@ def _message(key: str, mapping: dict[str, Any]) -> dict[str, Any] | None:
         raise Invalid(f"The message of node {key!r} must be an object, and so must its `content`.")
     author, content, metadata = (object_of(given.get(name)) for name in ("author", "content", "metadata"))
     blocks, used = _blocks(content)
+    blocks = blocks or _instructions(metadata)
     blocks += _attachments(metadata, blocks)
     role, hidden = author.get("role"), metadata.get("is_visually_hidden_from_conversation") is True
     if str(content.get("content_type")) in _INSTRUCTIONS or (hidden and role == "user"):
@@ -82,6 +83,7 @@ def _message(key: str, mapping: dict[str, Any]) -> dict[str, Any] | None:
     message: dict[str, Any] = {"id": key, "role": role, "created_at": given.get("create_time")}
     others = {**unused(given, _MESSAGE_KEYS), **present(content=unused(content, ("content_type", *used)))}
     message.update(present(name=author.get("name"), model=metadata.get("model_slug"), **{SOURCE: others}))
+    message.update(present(finish_reason=object_of(metadata.get("finish_details")).get("type")))
     texts = [block for block in blocks if block["type"] == "text"]
     if tool := _tool_called(given):
         arguments = "\n".join(block["text"] for block in texts)
@@ -128,6 +130,13 @@ def _blocks(content: dict[str, Any]) -> tuple[list[Block], tuple[str, ...]]:
     if kind == "reasoning_recap" and (recap := first_text(content, "content")):
         return [{"type": "reasoning", "reasoning": recap}], ("content",)
     return [_unknown(content)] if unused(content, ["content_type"]) else [], tuple(content)
+
+
+def _instructions(metadata: dict[str, Any]) -> list[Block]:
+    """Older exports have custom instructions only in the metadata of a blank system message."""
+    given = object_of(metadata.get("user_context_message_data"))
+    text = "\n\n".join(filter(None, (first_text(given, key) for key in given)))
+    return [{"type": "text", "text": text}] if text else []
 
 
 def _part(part: Any) -> Block:

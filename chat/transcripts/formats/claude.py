@@ -1,5 +1,6 @@
 """Claude's export: `conversations.json`."""
 
+from collections import defaultdict, deque
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in
@@ -58,14 +59,19 @@ def _blocks(given: dict[str, Any], number: int) -> list[dict[str, Any]]:
     if isinstance(given.get("content"), str):
         return [{"type": "text", "text": given["content"]}]
     blocks = [dict(block) for block in objects(given.get("content"), f"The content of message {number}")]
-    waiting = []  # the ids of calls without a result. Older files have none, so they are made here.
+    # By tool, the ids of calls without a result. Older files have none, so they are made here.
+    waiting: dict[str | None, deque[Any]] = defaultdict(deque)
     for place, block in enumerate(blocks):
+        name = first_text(block, "name")
         if block.get("type") == "tool_use":
             block["id"] = block.get("id") or f"call_{number}_{place}"
-            waiting.append(block["id"])
-        elif block.get("type") == "tool_result" and waiting:
-            oldest = waiting.pop(0)
-            block["tool_use_id"] = block.get("tool_use_id") or oldest
+            waiting[name].append(block["id"])
+        elif block.get("type") == "tool_result":
+            calls = waiting[name] if name else next(filter(None, waiting.values()), None)
+            if calls and not block.get("tool_use_id"):
+                block["tool_use_id"] = calls.popleft()
+        elif block.get("type") == "voice_note" and first_text(block, "text"):
+            block["type"] = "text"
         elif cited := objects_in(block.get("citations")):
             block["citations"] = [{**object_of(each.get("details")), **each} for each in cited]
     return blocks

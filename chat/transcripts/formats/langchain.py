@@ -29,6 +29,7 @@ def _message(data: Any, number: int) -> dict[str, Any]:
     if message is None:
         raise Invalid(f"Message {number} is not one of LangChain's messages.")
     fields = {**message.stored, "role": openai.ROLES.get(message.type, message.type)}
+    fields.pop("type", None)
     if message.type not in openai.ROLES and "role" in message.stored:  # a `ChatMessage`, with its own role
         fields.update(role="system", message_type=message.type)
     # Before LangChain had `tool_calls`, it kept OpenAI's own.

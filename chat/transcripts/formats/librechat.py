@@ -56,8 +56,12 @@ def _message(given: dict[str, Any]) -> dict[str, Any]:
     parts = given.get("content")
     parts = [each for each in parts if each is not None] if isinstance(parts, list) else parts
     blocks = [block for part in objects(parts, "A message's `content`") for block in _blocks(part)]
-    if given.get("text") and not any(block.get("type") == "text" for block in blocks):
+    texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
+    others = unused(given, _MESSAGE_KEYS)
+    if given.get("text") and not texts:
         blocks.append({"type": "text", "text": given["text"]})
+    elif given.get("text") and given["text"] != "".join(texts):  # LibreChat shows the parts
+        others["text"] = given["text"]
     for key in ("files", "attachments"):
         blocks += [_file(each) for each in objects_in(given.get(key)) if each.get("file_id")]
     role = {"true": "user", "false": "assistant"}.get(str(given.get("isCreatedByUser")).lower())
@@ -67,7 +71,7 @@ def _message(given: dict[str, Any]) -> dict[str, Any]:
         "content": given["text"] if blocks == [{"type": "text", "text": given.get("text")}] else blocks,
         "created_at": given.get("createdAt"),
         **present(model=given.get("model"), finish_reason=given.get("finish_reason")),
-        **present(**{SOURCE: unused(given, _MESSAGE_KEYS)}),
+        **present(**{SOURCE: others}),
     }
 
 
@@ -88,7 +92,7 @@ def _blocks(part: dict[str, Any]) -> list[dict[str, Any]]:
         use = {"type": "tool_call", "id": call.get("id"), "name": call["name"], "args": arguments}
         result = {"type": "tool_result", "tool_use_id": call.get("id"), "name": call["name"]}
         return [use] if call.get("output") is None else [use, {**result, "content": call["output"]}]
-    return [part]
+    return [{"type": "non_standard", "value": part} if kind == "tool_call" else part]
 
 
 def _file(given: dict[str, Any]) -> dict[str, Any]:

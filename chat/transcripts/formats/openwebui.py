@@ -1,5 +1,7 @@
 """Open WebUI's export: `{id, title, chat}`, or a bare `chat`."""
 
+import html
+import json
 import re
 from typing import Any
 
@@ -13,7 +15,10 @@ from workflows.errors import Invalid
 _OUTER_KEYS = ("id", "title", "created_at", "updated_at", "chat")
 _CHAT_KEYS = ("id", "title", "history", "messages", "timestamp", "models", "params", "system")
 _MESSAGE_KEYS = ("id", "parentId", "childrenIds", "role", "content", "timestamp", "model", "usage", "files")
-_REASONING = re.compile(r'\s*<details type="reasoning"[^>]*>\s*<summary>[^<]*</summary>(.*?)</details>', re.S)
+# Open WebUI writes a reply's reasoning and tool calls into its text, each as a `<details>` element.
+_DETAILS = re.compile(r'<details type="(reasoning|tool_calls)"([^>]*)>\s*<summary>[^<]*</summary>(.*)', re.S)
+_ATTRIBUTE = re.compile(r' (\w+)="([^"]*)"')
+_END = "</details>"
 
 
 def recognises(data: Any) -> bool:
@@ -57,12 +62,9 @@ def _node(given: dict[str, Any], parent: Any) -> Node:
     text = given.get("content") or first_text(object_of(given.get("error")), "content") or ""
     if not isinstance(text, str):
         raise Invalid(f"The content of message {text_of(given.get('id'))!r} must be text.")
-    blocks: list[dict[str, Any]] = []
-    if given.get("role") == "assistant" and (thought := _REASONING.match(text)):
-        blocks.append({"type": "reasoning", "reasoning": re.sub(r"(?m)^> ?", "", thought[1]).strip()})
-        text = text[thought.end() :].lstrip("\n")
-    if text:
-        blocks.append({"type": "text", "text": text, **present(annotations=_citations(given))})
+    blocks = _reply(text) if given.get("role") == "assistant" else _text(text)
+    for block in [block for block in blocks if block["type"] == "text"][-1:]:
+        block.update(present(annotations=_citations(given)))
     blocks += map(_file, objects(given.get("files"), "A message's `files`"))
     message = {
         "id": given.get("id"),
@@ -73,6 +75,51 @@ def _node(given: dict[str, Any], parent: Any) -> Node:
         **present(**{SOURCE: unused(given, _MESSAGE_KEYS)}),
     }
     return Node(message, given.get("id"), parent, rank_by_date(given.get("timestamp")), original=given)
+
+
+def _text(text: str) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": text}] if text else []
+
+
+def _reply(text: str) -> list[dict[str, Any]]:
+    blocks: list[dict[str, Any]] = []
+    used = start = 0
+    while (end := text.find(_END, start)) >= 0:
+        opening = text.rfind("<details ", start, end)
+        start = end + len(_END)
+        if (
+            opening >= 0
+            and (match := _DETAILS.match(text, opening, end))
+            and (found := _details(*match.groups()))
+        ):
+            blocks += _text(text[used:opening].strip()) + found
+            used = start
+    return blocks + _text(text[used:].lstrip("\n") if used else text)
+
+
+def _details(kind: str, attributes: str, body: str) -> list[dict[str, Any]]:
+    body = body.strip()
+    if kind == "reasoning":
+        quoted = html.unescape(body) if body.startswith("&gt;") else body
+        return [{"type": "reasoning", "reasoning": re.sub(r"(?m)^> ?", "", quoted).strip()}]
+    given = {key: html.unescape(value) for key, value in _ATTRIBUTE.findall(attributes)}
+    if not given.get("name"):
+        return []
+    call = {"type": "tool_call", "id": given.get("id"), "name": given["name"]}
+    call["args"] = _unquoted(given.get("arguments", ""))
+    if "result" not in given and not body:
+        return [call]
+    result = {"type": "tool_result", "tool_use_id": given.get("id"), "name": given["name"]}
+    result["content"] = "\n".join(filter(None, (_unquoted(given.get("result", "")), html.unescape(body))))
+    return [call, {**unused(given, ("id", "name", "done", "arguments", "result")), **result}]
+
+
+def _unquoted(text: str) -> str:
+    """An attribute is JSON, so a text in it has quotation marks."""
+    try:
+        return json.loads(text) if text.startswith('"') else text
+    except ValueError:
+        return text
 
 
 def _citations(given: dict[str, Any]) -> list[dict[str, Any]]:
@@ -86,7 +133,8 @@ def _file(given: dict[str, Any]) -> dict[str, Any]:
     kind = "image" if given.get("type") == "image" else "file"
     url, name = first_text(given, "url") or "", first_text(given, "name")
     named = present(extras=present(filename=name))
-    if text := first_text(object_of(object_of(given.get("file")).get("data")), "content"):
+    read_from_it = object_of(object_of(given.get("file")).get("data"))
+    if text := first_text(read_from_it, "content") or first_text(given, "content"):
         return {"type": "text-plain", "text": text, **named}
     if url.startswith(("data:", "http://", "https://")):
         return {"type": kind, "url": url, **named}

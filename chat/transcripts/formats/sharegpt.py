@@ -1,12 +1,13 @@
 """ShareGPT's `{conversations: [{from, value}]}`, as data sets for fine-tuning use it."""
 
-import json
 from typing import Any
 
 from chat.messages.loose import object_of, objects_in
 from chat.transcripts.draft import objects
 from chat.transcripts.formats import openai
 from chat.transcripts.transcript import Transcript
+from workflows.errors import Invalid
+from workflows.limits import parse_json
 
 _ROLES = {
     **dict.fromkeys(["function_call", "bing", "bard"], "assistant"),
@@ -42,8 +43,8 @@ def parse(data: dict[str, Any]) -> Transcript:
 def _calls(value: Any, number: int) -> list[dict[str, Any]]:
     """Empty unless the value is `{name, arguments}`, or a list of them. It then stays text."""
     try:
-        given = json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
+        given = parse_json("value", value.encode(errors="surrogatepass")) if isinstance(value, str) else value
+    except Invalid:
         return []
     calls = given if isinstance(given, list) else [given]
     if not all(object_of(call).get("name") and call.keys() <= {"name", "arguments"} for call in calls):

@@ -83,6 +83,20 @@ def test_a_models_reply_keeps_its_model_usage_and_date(load, api, saver):
     assert (copied[1]["content"], copied[1]["model"], copied[1]["usage"]) == ("", "m", usage)
 
 
+def test_each_branch_of_a_planner_keeps_its_plan(load, api):
+    def plans(thread):
+        heads = [branch[-1]["thread_ts"] for branch in branches(thread)]
+        return [thread.get("trace/", thread="latest", head=head)["channel_values"]["plan"] for head in heads]
+
+    thread = api.create(agent="planner")
+    thread.say("Visit Porto")
+    thread.say("Visit Tromsø", replace_message_id=thread.message("Visit Porto")["message_id"])
+    load({**thread.get("export/"), "id": "copy"})
+    porto, tromso = plans(thread)
+    assert porto != tromso
+    assert plans(api.thread("copy")) == [porto, tromso]
+
+
 def test_each_branch_keeps_its_own_text_of_a_rewritten_message(load, api, saver):
     question = HumanMessage("Hi", id="q")
     fork = put(saver, T, {"messages": [question, AIMessage("Draft", id="a")]})
