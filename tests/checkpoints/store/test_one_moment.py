@@ -32,7 +32,7 @@ def over_rest(route):
 
 
 def graphql(api, saver, path):
-    query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {duoMessages {content threadTs}}}}}"
+    query = "{duoWorkflowWorkflows {nodes {latestCheckpoint {parentTs duoMessages {content threadTs}}}}}"
     return api.client.post("/api/graphql", {"query": query}, "application/json").json()
 
 
@@ -56,7 +56,7 @@ OTHERS = {
     "reindex": lambda saver: command("reindex"),
 }
 CASES = [(read, "prune") for read in READS] + [
-    *((read, "delete") for read in ("get_tuple", "list", "messages")),
+    *((read, "delete") for read in ("get_tuple", "list", "messages", "graphql")),
     ("messages", "reindex"),
 ]
 
