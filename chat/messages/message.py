@@ -14,6 +14,7 @@ from chat.messages.loose import object_of, objects_in, text_of
 from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
+from workflows.limits import check_new_messages
 
 QUESTION, ANSWER, SUMMARY = questions.TOOL_NAME, questions.ANSWER, "summary"
 _TYPES = {
@@ -134,14 +135,20 @@ def read_item(item: Item) -> Message | None:
     return message
 
 
-def read_write(item: Item) -> list[Message | None]:
-    """The messages in a pending write, which holds one, a list, or LangGraph's `Overwrite` of a list."""
+def read_write(item: Item, added_so_far: int | None = None) -> list[Message | None]:
+    """The messages in a pending write, which holds one, a list, or LangGraph's `Overwrite` of a list.
+
+    With `added_so_far`, it first refuses a list that would take a checkpoint past its limit on new messages.
+    """
     data = plain_item(item)
     if is_unreadable(data):
         return [read_item(item)]
     if isinstance(data, dict) and "content" not in data:
         data = data.get("__overwrite__", data.get("value", data))
-    return [read(each) for each in (data if isinstance(data, list) else [data])]
+    listed = data if isinstance(data, list) else [data]
+    if added_so_far is not None:
+        check_new_messages(added_so_far + len(listed))
+    return [read(each) for each in listed]
 
 
 def read(data: Any) -> Message | None:

@@ -34,7 +34,7 @@ def index(workflow: Workflow, step: Step, write_count: int | None = None) -> Bra
         reindex(workflow)  # the workflow's status depends on it, so this cannot wait for the next read
         return _branch_at(workflow, header.pk, header.thread_ts)
     branch = _branch_at(workflow, header.parent_id, header.parent_ts)
-    arrivals = _arrivals(workflow, step, branch)
+    arrivals = _arrivals(workflow, step, branch, limited=write_count is not None)
     _name_tool_results(arrivals, step, channel)
     branch.grow(header.pk, arrivals, write_count, resumable=header.metadata_value("source") != "input")
     cache.keep(_cache_key(workflow, header.pk, header.thread_ts), branch, branch.depth * _BYTES_PER_MESSAGE)
@@ -101,10 +101,12 @@ def _branch_at(workflow: Workflow, header_id: int | None, thread_ts: str | None)
     return cached or Branch(workflow, Tip.objects.filter(pk=header_id).first())
 
 
-def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> list[Arrival]:
+def _arrivals(workflow: Workflow, step: Step, branch: Branch, *, limited: bool = False) -> list[Arrival]:
+    """A checkpoint that is being written is `limited`. One that is already stored cannot be refused."""
     channel = workflow.message_channel
     if channel not in step.state and channel in step.header.delta_channels():
-        return list(_arrivals_in_writes(workflow, step.header))
+        # A write may repeat the whole branch, as an `Overwrite` does.
+        return list(_arrivals_in_writes(workflow, step.header, -branch.depth if limited else None))
     unchanged = step.before is not None and step.before.get(channel) == step.state.get(channel)
     if unchanged and branch.depth > 0 and not step.superseded:
         return []
@@ -119,14 +121,17 @@ def _arrivals(workflow: Workflow, step: Step, branch: Branch) -> list[Arrival]:
     return appended + ListChange(before + superseded if superseded else before, after).arrivals(branch.has_id)
 
 
-def _arrivals_in_writes(workflow: Workflow, header: CheckpointHeader) -> Iterable[Arrival]:
+def _arrivals_in_writes(workflow: Workflow, header: CheckpointHeader, added: int | None) -> Iterable[Arrival]:
     """A `DeltaChannel`'s new messages are the writes of the step that led here."""
     if header.parent_id is None:
         return
     parent = CheckpointHeader(pk=header.parent_id, lineage=0, thread_ts=header.parent_ts or "")
     writes = Reader(workflow, None).writes([parent], [workflow.message_channel])[parent.pk]
     for write, write_id in writes.items():
-        for position, message in enumerate(read_write(write.item)):
+        messages = read_write(write.item, added)
+        if added is not None:
+            added += len(messages)
+        for position, message in enumerate(messages):
             if message:
                 yield Arrival(message, position, write_id)
 

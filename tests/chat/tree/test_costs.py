@@ -8,7 +8,7 @@ from django.test.utils import CaptureQueriesContext
 
 from chat.models import MessageRevision
 from chat.tree.conversation import Conversation
-from tests.support.api import said
+from tests.support.api import command, packed, said
 from tests.support.graphs import put
 from tests.support.histories import agent, user
 from workflows.models import Workflow
@@ -89,3 +89,24 @@ def test_a_question_that_reaches_a_stale_tree_still_sets_the_status(api):
         assert thread.status == "input_required"
     thread.put("4", "3", {"messages": [*said("a"), question, user("b")]})
     assert (thread.status, thread.texts()) == ("idle", ["a", "", "b"])
+
+
+def test_a_delta_channels_writes_are_held_to_the_limit_on_new_messages(api, settings):
+    def step(number, parent, *lists, status=201):
+        writes = [
+            {"task": f"t{n}", "idx": 0, "channel": "messages", "write_type": "json", "data": packed(each)}
+            for n, each in enumerate(lists)
+        ]
+        thread.post("checkpoint_writes_batch/", {"thread_ts": parent, "checkpoint_writes": writes})
+        checkpoint = {"channel_values": {}, "channel_versions": {"messages": number}}
+        metadata = {"counters_since_delta_snapshot": {"messages": [number, number]}}
+        return thread.put(str(number), parent, {}, status, checkpoint=checkpoint, metadata=metadata)
+
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 3
+    thread = api.create()
+    thread.put("1", None, {})
+    step(2, "1", said(*"abc"))
+    assert "3 messages" in step(3, "2", said(*"defg"), said(*"hij"), status=400)["detail"]
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 1
+    command("reindex")
+    assert thread.texts() == ["a", "b", "c"]
