@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from chat.erasing.cut import Cut, readings
+from chat.erasing.rows import Rows
 from chat.erasing.words import Words
 from chat.tree.conversation import Conversation
 from checkpoints.store.fold import unlisted
@@ -28,6 +29,18 @@ def check_on_no_other_branch(cut: Cut) -> None:
             raise NotDeletable(
                 f"Another branch has this same message, at checkpoint {entry.thread_ts}. "
                 "Delete that branch first, from where it forks."
+            )
+
+
+def check_not_remembered(reader: Reader, rows: Rows) -> None:
+    """A subgraph with `checkpointer=True` goes on from its last call, whichever branch made that."""
+    for pk, parent_id, namespace in reader.headers.exclude(lineage=0).values_list(
+        "pk", "parent", "checkpoint_ns"
+    ):
+        if parent_id in rows.headers and pk not in rows.headers:
+            raise NotDeletable(
+                f"The subgraph {namespace!r} has carried its memory of these messages to a later branch. "
+                "Delete that branch first."
             )
 
 

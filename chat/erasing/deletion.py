@@ -17,6 +17,7 @@ from chat.tree.conversation import Conversation
 from chat.tree.indexer import reindex
 from chat.tree.waiting import Waiting
 from checkpoints.errors import RemovalRefused
+from checkpoints.store import quota
 from checkpoints.store.reader import Reader
 from checkpoints.store.removal import remove_rows
 from workflows.db import connections
@@ -39,6 +40,7 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str) -> str | 
         cut = Cut(Conversation(workflow), thread_ts, message_id)
         checks.check_on_no_other_branch(cut)
         rows, expected = Rows(cut), readings(cut.conversation, cut.staying)
+        checks.check_not_remembered(cut.conversation.reader, rows)
         status, newest_ts = workflow.status, workflow.newest_ts
         changed = rows.names | rows.undone
         _delete_runs_and_bookmarks(cut, rows)
@@ -65,7 +67,8 @@ def _remove(cut: Cut, rows: Rows) -> None:
             "Another branch needs this message's checkpoints for a DeltaChannel. Delete that branch first."
         ) from None
     if remainder:
-        remainder.store()
+        with quota.waived():
+            remainder.store()
 
 
 def _delete_runs_and_bookmarks(cut: Cut, rows: Rows) -> None:

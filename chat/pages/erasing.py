@@ -14,7 +14,7 @@ from chat.tree.entries import Entry
 from workflows.errors import NotFound
 from workflows.models import Workflow
 
-_MOST_LISTED = 10
+_MOST_LISTED = 5
 
 
 class _MessageQuery(Query):

@@ -1,0 +1,251 @@
+"""Deleting from threads that real graphs wrote, which then go on."""
+
+import random
+
+import pytest
+from deepagents import create_deep_agent
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langgraph.graph import MessagesState
+from langgraph.types import Command
+
+from tests.support import graphs, pausing
+from tests.support.api import said, set_flag
+from tests.support.graphs import Scripted, T, at, calls, say, weather
+from tests.support.rows import all_rows, tables_with
+from workflows.flags import Flag
+
+SECRET = "Say my password is Zanzibar"
+ECHOES = {"plain": graphs.echo, "delta": graphs.delta_echo, "nested": pausing.chain(graphs.echo.compile())}
+every_echo = pytest.mark.parametrize("builder", ECHOES.values(), ids=ECHOES)
+every_durability = pytest.mark.parametrize("durability", ["sync", "exit"])
+
+
+def contents(state):
+    return [each.content for each in state["messages"]]
+
+
+@every_echo
+@every_durability
+@pytest.mark.parametrize("secret_first", [True, False])
+def test_its_branches_go_and_the_others_go_on(api, saver, erase, builder, durability, secret_first):
+    graph = builder.compile(saver)
+    say(graph, "Say 1", durability=durability)
+    fork, heads = graph.get_state(T).config, {}
+    for text in [SECRET, "Say 2"] if secret_first else ["Say 2", SECRET]:
+        say(graph, text, fork if heads else T, durability=durability)
+        heads[text] = graph.get_state(T).config
+    for text in ("Say below", "Say beside"):
+        say(graph, text, heads[SECRET], durability=durability)
+    thread = api.thread()
+    other = heads["Say 2"]["configurable"]["checkpoint_id"]
+    before = [(each["message_id"], each["content"]) for each in thread.messages(head=other)]
+
+    erase(thread, thread.message(SECRET))
+
+    assert [(each["message_id"], each["content"]) for each in thread.messages()] == before
+    assert len(thread.get("tree/")["nodes"]) == 4
+    assert tables_with("beside") == set()
+    assert contents(say(graph, "Say 3", durability=durability)) == ["Say 1", "1", "Say 2", "2", "Say 3", "3"]
+
+
+@every_echo
+@pytest.mark.parametrize("secret", [SECRET, "Say Zan"], ids=["long", "short"])
+def test_a_first_message_goes_though_its_edit_forks_from_its_input(api, saver, erase, builder, secret):
+    graph = builder.compile(saver)
+    say(graph, secret)
+    thread = api.thread()
+    first = thread.message(secret)
+    say(graph, "Say 1", at(first["parent_ts"]))
+    assert "Workflow" in erase(thread, first, "zan")
+    assert thread.get()["title"] == "Say 1"
+    assert contents(say(graph, "Say 2")) == thread.texts() == ["Say 1", "1", "Say 2", "2"]
+
+
+@every_durability
+@pytest.mark.parametrize("create", [create_agent, create_deep_agent])
+def test_the_earlier_messages_of_its_turn_stay(api, new_saver, erase, create, durability):
+    replies = [AIMessage("Hello"), calls(("weather", {"city": "Oslo"})), AIMessage("Go to Zanzibar")]
+    agent = create(Scripted(replies=replies), [weather], checkpointer=new_saver())
+    for text in ("Hi", "Weather?", "Thanks"):
+        say(agent, text, durability=durability)
+    thread = api.thread()
+    before = thread.messages()[:5]
+    erase(thread, thread.message("Go to Zanzibar"))
+    assert thread.messages() == before
+    assert contents(say(agent, "Again", durability=durability)) == thread.texts()
+    assert thread.texts() == ["Hi", "Hello", "Weather?", "", "Sun in Oslo", "Again", "Done."]
+    assert tables_with("zanzibar") == set()
+
+
+@every_echo
+@every_durability
+@pytest.mark.parametrize("earlier", [[], ["Say 0"]], ids=["first turn", "later turn"])
+def test_an_input_of_several_messages_is_cut_in_two(api, saver, erase, builder, durability, earlier):
+    graph = builder.compile(saver)
+    for text in earlier:
+        say(graph, text, durability=durability)
+    graph.invoke({"messages": [("system", "Be brief"), ("user", SECRET)]}, T, durability=durability)
+    thread = api.thread()
+    kept = thread.texts()[:-2]
+    erase(thread, thread.message(SECRET))
+    assert thread.texts() == kept
+    assert contents(say(graph, "Say 1", durability=durability)) == [*kept, "Say 1", "1"]
+
+
+def test_a_cut_turn_keeps_its_place_and_only_its_own_files(api, saver, erase):
+    def writing(name, reply):
+        return [calls(("write_file", {"file_path": name, "content": "text"})), AIMessage(reply)]
+
+    replies = [*writing("/a", "One"), *writing("/b", "Two"), AIMessage("Zanzibar it is"), AIMessage("Three")]
+    agent = create_deep_agent(Scripted(replies=replies), checkpointer=saver)
+    say(agent, "First", durability="exit")
+    fork = agent.get_state(T).config
+    say(agent, "Second", durability="exit")
+    second = agent.get_state(T).config
+    say(agent, "Other", fork, durability="exit")
+    cut, thread = agent.get_state(T).config, api.thread()
+    reply = thread.message("Zanzibar it is")
+    say(agent, "Third", second, durability="exit")
+
+    erase(thread, reply)
+
+    newest, rest = agent.get_state(T).values, agent.get_state(cut).values
+    assert (contents(newest)[-1], sorted(newest["files"])) == ("Three", ["/a", "/b"])
+    assert (contents(rest)[-2:], sorted(rest["files"])) == (["One", "Other"], ["/a"])
+
+
+def test_a_turn_can_be_cut_past_the_quota(api, saver, erase, settings):
+    graph = graphs.echo.compile(saver)
+    for text in ("Say 1", "Say 2"):
+        say(graph, text, durability="exit")
+    graph.invoke({"messages": [("system", "Be brief"), ("user", SECRET)]}, T, durability="exit")
+    settings.THREADFOLD_QUOTA_BYTES = 1
+    thread = api.thread()
+    erase(thread, thread.message(SECRET))
+    assert thread.texts()[-1] == "Be brief"
+    thread.put("next", None, {}, 413)
+
+
+def test_replays_rewrites_and_summaries_of_it_go(api, saver, erase):
+    graph = graphs.echo.compile(saver)
+    say(graph, "Say 1")
+    fork = graph.get_state(T).config
+    for config in (T, fork):
+        graph.invoke({"messages": [HumanMessage(SECRET, id="s")]}, config)
+    graph.update_state(T, {"messages": [HumanMessage("Zanzibar, reworded", id="s")]})
+    summary = HumanMessage("They named Zanzibar", additional_kwargs={"lc_source": "summarization"})
+    graph.update_state(T, {"messages": [RemoveMessage("__remove_all__"), summary]})
+    thread = api.thread()
+    erase(thread, thread.message("Zanzibar, reworded"))
+    assert graph.get_state(T).config == fork
+
+
+@pytest.mark.parametrize("builder", [graphs.echo, graphs.delta_echo], ids=["plain", "delta"])
+def test_an_edit_in_place_stays(api, saver, erase, delete, builder):
+    graph = builder.compile(saver, interrupt_before=["agent"])
+    graph.invoke({"messages": [HumanMessage(SECRET, id="s")]}, T)
+    thread = api.thread()
+    original = thread.message(SECRET)
+    graph.update_state(T, {"messages": [HumanMessage("Say 1", id="s")]})
+    if builder is graphs.delta_echo:
+        before = all_rows()
+        assert "DeltaChannel" in delete(thread, original, 409)["detail"]
+        assert all_rows() == before
+    else:
+        erase(thread, original)
+    assert contents(graph.invoke(None, T)) == ["Say 1", "1"]
+
+
+@pytest.mark.parametrize("flag", [Flag.INCREMENTAL, Flag.WRITE_INCREMENTAL_ONLY])
+def test_legacy_rows_and_metadata_go(api, saver, erase, flag):
+    set_flag(flag, False)
+    graph = graphs.echo.compile(saver)
+    say(graph, "Say 1")
+    say(graph, SECRET, {**T, "metadata": {"topic": "Zanzibar"}})
+    thread = api.thread()
+    assert erase(thread, thread.message(SECRET)) >= {"LegacyCheckpoint", "CheckpointHeader", "SearchState"}
+    assert contents(say(graph, "Say 2")) == ["Say 1", "1", "Say 2", "2"]
+
+
+def test_its_chunks_go_and_shared_ones_stay(api, saver, erase):
+    page = random.Random(0).randbytes(60_000).hex()
+    graph = graphs.echo.compile(saver)
+    say(graph, page)
+    say(graph, f"{page} Zanzibar {page[::-1]}")
+    thread = api.thread()
+    assert "CheckpointChunk" in erase(thread, thread.messages()[2])
+    assert thread.texts() == [page, page]
+
+
+@every_durability
+@pytest.mark.parametrize("name", ["colour", "delta_colour", "nested_colour", "remembering_colour"])
+def test_the_answer_that_led_to_it_goes(api, saver, erase, name, durability):
+    graph = getattr(pausing, name).compile(saver)
+    say(graph, "Start", durability=durability)
+    graph.invoke(Command(resume="Zanzibar"), T, durability=durability)
+    thread = api.thread()
+    kept = thread.texts()[:-1]
+    erase(thread, thread.messages()[-1])
+    assert thread.texts() == kept
+    say(graph, "Again", durability=durability)
+    assert contents(graph.invoke(Command(resume="red"), T))[-1] == "did colour:red"
+
+
+@every_durability
+def test_a_subgraph_with_a_memory_forgets_it(api, saver, erase, durability):
+    graph = pausing.chain(graphs.echo.compile(checkpointer=True)).compile(saver)
+    for text in ("Say 1", SECRET):
+        say(graph, text, durability=durability)
+    thread = api.thread()
+    erase(thread, thread.message(SECRET))
+    assert contents(say(graph, "Say 2")) == ["Say 1", "1", "Say 2", "2"]
+
+
+@pytest.mark.parametrize(
+    ("returned", "reason"), [(slice(-1, None), "its memory"), (slice(None), "same message")]
+)
+def test_it_refuses_when_that_memory_has_reached_another_branch(api, saver, delete, returned, reason):
+    inner = graphs.echo.compile(checkpointer=True)
+    graph = pausing.chain(lambda state: {"messages": inner.invoke(state)["messages"][returned]}).compile(
+        saver
+    )
+    say(graph, "Say 1")
+    fork = graph.get_state(T).config
+    say(graph, SECRET)
+    thread = api.thread()
+    secret = thread.message(SECRET)
+    say(graph, "Say 2", fork)
+    before = all_rows()
+    refusal = delete(thread, secret, 409)
+    assert (refusal["code"], reason in refusal["detail"]) == ("not_deletable", True)
+    assert all_rows() == before
+    delete(thread, thread.message("Say 2"))
+    delete(thread, secret)
+    assert (thread.texts(), tables_with("zanzibar")) == (["Say 1", "1"], set())
+
+
+def test_it_refuses_when_an_earlier_message_came_with_the_words(api, delete, erase):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("Where to?"), "draft": "Fly to Zanzibar"})
+    thread.put("2", "1", {"messages": said("Where to?", "Fly to Zanzibar")})
+    question, reply = thread.messages()
+    before = all_rows()
+    assert "words in 'draft'" in delete(thread, reply, 409)["detail"]
+    assert all_rows() == before
+    erase(thread, question)
+
+
+def test_steps_that_held_the_words_before_they_were_a_message_go(api, saver, erase):
+    class State(MessagesState):
+        draft: str
+
+    nodes = [
+        lambda _: {"draft": "Fly to Zanzibar"},
+        lambda _: {},
+        lambda s: {"messages": [AIMessage(s["draft"])]},
+    ]
+    say(pausing.chain(*nodes, state=State).compile(saver), "Where to?")
+    thread = api.thread()
+    erase(thread, thread.message("Fly to Zanzibar"))
+    assert thread.texts() == ["Where to?"]
