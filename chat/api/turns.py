@@ -8,6 +8,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from chat.api import turn_shapes
+from chat.api.attachments import with_attachments
 from chat.api.reading import ReadingViews
 from chat.live import sse
 from chat.live.viewers import Viewer
@@ -27,9 +28,10 @@ class TurnViews(ReadingViews):
     def send(self, request: Request, id: int) -> Response:
         """Start a turn: send, edit or retry a message, regenerate a reply, answer, or go on."""
         wait = self.parameters(turn_shapes.WaitParameters)["wait"]
-        return _started(
-            turns.start(self.workflow, Turn(**validated(turn_shapes.TurnSerializer, request.data))), wait
-        )
+        turn = Turn(**validated(turn_shapes.TurnSerializer, request.data))
+        if isinstance(turn.content, list):
+            turn.content = with_attachments(request.user.pk, turn.content)
+        return _started(turns.start(self.workflow, turn), wait)
 
     @extend_schema(
         request=turn_shapes.StateEditSerializer, responses={201: turn_shapes.EditedStateSerializer}
