@@ -55,6 +55,7 @@ class MessageForm(PostedForm):
     files = forms.Field(required=False, widget=_FilesInput)  # type: ignore[assignment]
     replace = forms.CharField(required=False, strip=False, empty_value=None)
     go_on = forms.BooleanField(required=False)
+    interrupt = forms.CharField(required=False, empty_value=None)  # the first open one that the page showed
 
     def turn(self) -> Turn:
         given = self.checked()
@@ -70,6 +71,7 @@ class MessageForm(PostedForm):
             turn.go_on = True
         elif "content" in self.data or not given["replace"]:
             turn.content = _content(given["content"], given["files"] or [])
+            turn.interrupt_id = given["interrupt"]
             check_content(turn.content)
         return turn
 

@@ -13,7 +13,7 @@ from chat.models import Run
 from chat.runs import inputs, lifecycle
 from chat.runs.admission import admit
 from chat.runs.fork import Opening
-from chat.runs.saver import bind, is_control
+from chat.runs.saver import bind, is_routing
 from chat.runs.turns import context_at, tip_to_continue
 from chat.tree.conversation import Conversation
 from chat.tree.waiting import Waiting
@@ -66,7 +66,7 @@ def edit_state(
 
 def _check_names(graph: Pregel, values: dict[str, Any], as_node: str | None) -> None:
     """LangGraph would drop a value for a channel that it does not know."""
-    channels = [channel for channel in graph.channels if not is_control(channel)]
+    channels = [channel for channel in graph.channels if not is_routing(channel)]
     if unknown := [name for name in values if name not in channels]:
         problem = f"The agent's state has no {unknown[0][:100]!r}. It has: {', '.join(channels)}."
         raise Invalid(problem, field="values")

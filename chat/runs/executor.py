@@ -20,9 +20,10 @@ from chat.models import Run
 from chat.runs import lease, lifecycle, restart
 from chat.runs.drafts import Drafts
 from chat.runs.failures import failed_node, reason
-from chat.runs.inputs import graph_context, graph_input
+from chat.runs.inputs import graph_context, graph_input, held
 from chat.runs.progress import ToolWatch
 from chat.runs.saver import bind
+from chat.runs.stateless import allow_stateless_subgraphs
 from workflows import logs
 from workflows.conf import options
 from workflows.db import connections
@@ -45,6 +46,7 @@ def _loop() -> asyncio.AbstractEventLoop:
 
 
 _loop()  # at import, so that two first runs cannot make two
+allow_stateless_subgraphs()
 
 
 def execute(run_id: uuid.UUID | str) -> None:
@@ -75,7 +77,7 @@ def _supervise(run: Run) -> bool:
     """Start the graph, then keep its lease, relay its tokens and watch for a cancel, outside its loop."""
     offered = connections.borrowing(is_on)(Flag.CLARIFICATION, run.workflow.owner_id)
     drafts = Drafts(run)
-    graph = bind(graph_for(run.workflow.agent), run)
+    graph = bind(graph_for(run.workflow.agent), run, held=held(run))
     task: Future[bool] = asyncio.run_coroutine_threadsafe(_stream(graph, run, offered, drafts), _loop())
     checked = beaten = time.monotonic()
     while True:

@@ -18,7 +18,7 @@ from langgraph.pregel import Pregel
 from chat.agents.history import missing_results
 from chat.messages.langchain import to_langchain
 from chat.messages.message import made_id, read_item
-from chat.runs.saver import NotResumable, is_control
+from chat.runs.saver import NotResumable, is_routing
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import place_of
@@ -70,7 +70,7 @@ class Opening:
         in_subgraph = reader.headers.exclude(lineage=0).filter(thread_ts__gt=base.thread_ts).exists()
         if in_subgraph or reader.value(base, TASKS) or missing_results([each for _, each in kept]):
             return None
-        control = {c: value for c, value in reader.values(base).items() if is_control(c)}
+        control = {c: value for c, value in reader.values(base).items() if is_routing(c)}
         state = self._with_messages({**state, **control}, [*kept, self._dumped(message)])
         schedule = {name: item for name, item in base.contents.fields.items() if name != "ts"}
         return self._write(base, state, schedule).thread_ts
@@ -119,7 +119,7 @@ class Opening:
         """The state without what was to run next. It is loaded here, so that a misfit shows now."""
         self.check(header)
         state = {
-            c: value for c, value in self._conversation.reader.values(header).items() if not is_control(c)
+            c: value for c, value in self._conversation.reader.values(header).items() if not is_routing(c)
         }
         if state and _MESSAGES not in state and not self._workflow.message_channel:
             raise NotResumable(

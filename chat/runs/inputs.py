@@ -1,6 +1,7 @@
 """What a run hands to its graph. `Run.graph_input` keeps it as JSON."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -15,9 +16,9 @@ from workflows.errors import Invalid
 START = {"kind": "start"}  # the user's message is already in the opening checkpoint
 
 
-def resuming(answers: dict[str, Any]) -> dict[str, Any]:
+def resuming(answers: dict[str, Any], held: Sequence[str] = ()) -> dict[str, Any]:
     """The input that goes on with a step, with these answers by interrupt id, or with none."""
-    return {"kind": "resume", "resume": answers}
+    return {"kind": "resume", "resume": answers, "held": list(held)}
 
 
 def stored(graph_input: dict[str, Any], context: dict[str, Any] | None) -> str:
@@ -34,6 +35,11 @@ def graph_input(run: Run) -> Any:
     # With `None`, LangGraph would take this for time travel: it would forget the step's answers, and
     # run its finished tasks again.
     return Command(resume=given.get("resume", {}))
+
+
+def held(run: Run) -> list[str]:
+    """The namespaces of the subgraphs that stay at their breakpoints."""
+    return json.loads(run.graph_input).get("held", [])
 
 
 def graph_context(run: Run) -> Any:

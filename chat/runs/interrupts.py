@@ -1,5 +1,6 @@
 """Answering interrupts. Each answer reaches the interrupt that it was given for, once."""
 
+import json
 import re
 from dataclasses import replace
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from langgraph.checkpoint.base.id import uuid6
 
 from chat.messages.approvals import approval_in
+from chat.messages.parts import read_parts, texts
 from chat.models import Run
 from chat.runs.request import Turn
 from chat.runs.rewind import Reopened, add_writes, first_answers, rewind
@@ -22,8 +24,8 @@ _INTERRUPT_ID = re.compile("[0-9a-f]{32}")
 class InterruptClosed(Conflict):
     code = "interrupt_closed"
 
-    def __init__(self) -> None:
-        super().__init__("That interrupt is not open on this branch. It may have been answered already.")
+    def __init__(self, why: str = "It may have been answered already.") -> None:
+        super().__init__(f"That interrupt is not open on this branch. {why}")
 
 
 class NotADecision(Invalid):
@@ -33,7 +35,7 @@ class NotADecision(Invalid):
 def answers_in(turn: Turn, waiting: Waiting | None) -> dict[str, Any]:
     """By interrupt id: the answers that a turn gives, all checked. Empty if it is an ordinary message."""
     questions = _answerable(turn, waiting) if waiting else []
-    field, given = ("resume", turn.resume) if turn.content is None else ("content", turn.content)
+    field, given = ("resume", turn.resume) if turn.content is None else ("content", _as_answer(turn.content))
     if turn.interrupt_id:
         answers = {turn.interrupt_id: given}
     elif isinstance(given, dict) and given and _names_interrupts(given, questions):
@@ -52,6 +54,13 @@ def answers_in(turn: Turn, waiting: Waiting | None) -> dict[str, Any]:
             except ValueError as problem:
                 raise NotADecision(str(problem), field=field) from None
     return answers
+
+
+def _as_answer(content: str | list[Any]) -> str | list[Any]:
+    """Blocks that hold only text are that text, or a graph that looks for "no" would not find it."""
+    parts = read_parts(content, {})
+    only_text = isinstance(content, list) and all(part["type"] == "text" for part in parts)
+    return "".join(texts(parts)) if only_text else content
 
 
 def _answerable(turn: Turn, waiting: Waiting) -> list[Question]:
@@ -77,6 +86,9 @@ def prepare(waiting: Waiting, answers: dict[str, Any], run: Run) -> tuple[str, d
     LangGraph would hand a task its earlier answer again, and ignore a new one. So an answer that failed
     is withdrawn, whichever interrupt is being answered now. One that had any effect needs a copy of the step.
     """
+    standing = {each.interrupt_id: each.answer for each in waiting.answers if each.interrupt_id in answers}
+    if json.dumps(standing, sort_keys=True) == json.dumps(answers, sort_keys=True):  # in Python, 1 == True
+        raise InterruptClosed("It has this very answer already.")
     changed = [each.question for each in waiting.answers if each.interrupt_id in answers]
     questions, askers = [*waiting.questions, *changed], find_askers(waiting.tasks)
     if any(str(each.id) not in askers for each in questions):
@@ -112,6 +124,8 @@ def _answered_at(waiting: Waiting, question: Question) -> str:
 def repeat(waiting: Waiting, answers: dict[str, Any], run: Run) -> dict[str, Any]:
     """Hand the answers of a run that failed to `run`. Gives those that their tasks do not hold already."""
     askers, still_open = find_askers(waiting.tasks), [each.id for each in waiting.questions]
+    if answers and not still_open and waiting.has_moved_on:
+        raise InterruptClosed("The agent has had an answer since, and has gone on.")
     unsent = {}
     for interrupt_id in (each for each in answers if each in still_open):
         if latest := waiting.recorded.get(interrupt_id):

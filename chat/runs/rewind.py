@@ -103,7 +103,7 @@ class _Rewinder:
         """Give the copy of a checkpoint its pending writes and subgraphs."""
         reader = self._reader
         writes = list(reader.writes([header])[header.pk])
-        tasks = [each for each in stored_tasks(reader, header, writes) if each.writes]
+        tasks = [each for each in stored_tasks(reader, header, writes) if each.writes or each.subgraphs]
         twins = dict(
             zip((t.id for t in tasks_from(reader, header, [])), tasks_from(reader, copy, []), strict=True)
         )

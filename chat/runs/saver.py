@@ -11,11 +11,14 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.event_hooks import register_serde_event_listener
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import RESUME
+from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 
 from chat.models import Run
 from chat.runs import lease, progress
+from chat.runs.remembering import checkpoint_to_resume, remembers
 from checkpoints.encoding.json import json_item
+from checkpoints.inspector.states import is_control
 from checkpoints.inspector.tasks import ANSWER
 from checkpoints.store.local import LocalStore
 from checkpoints.store.pending import write_pending
@@ -61,20 +64,30 @@ class _StrictSerializer(JsonPlusSerializer):
         return value
 
 
-def is_control(channel: str) -> bool:
-    """Whether a channel says what runs next, rather than holding state."""
-    return channel.startswith(("__", "branch:", "join:", "start:")) or channel == "jump_to"
+def is_routing(channel: str) -> bool:
+    """Whether a channel says what runs next: LangGraph's own, and `jump_to` in LangChain's agents."""
+    return is_control(channel) or channel == "jump_to"
 
 
 class _RunStore(LocalStore):
     """Writes only while its run is active. Channels that the graph lacks pass through it untouched."""
 
-    def __init__(self, run: Run, channels: set[str]) -> None:
+    def __init__(self, run: Run, channels: set[str], held: Sequence[str]) -> None:
         super().__init__(run.workflow.owner_id)
-        self._run, self._channels = run, channels
+        self._run, self._channels, self._held = run, channels, held
+        self._in_first_step = True
         self._foreign: State = {}
 
     def get(self, address: Address) -> Record | None:
+        if address.checkpoint_ns in self._held:
+            raise GraphInterrupt  # as its breakpoint did
+        if remembers(address.checkpoint_ns) and self._in_first_step and not address.thread_ts:
+            thread_ts = checkpoint_to_resume(self._run, address.checkpoint_ns)
+            return (
+                super().get(Address(address.thread_id, address.checkpoint_ns, thread_ts))
+                if thread_ts
+                else None
+            )
         # LangGraph runs a step's finished tasks again if the thread has a newer checkpoint, on any branch.
         if not address.checkpoint_ns and not address.thread_ts:
             address = Address(address.thread_id, "", self._run.head_ts)
@@ -83,7 +96,7 @@ class _RunStore(LocalStore):
             record.writes = [each for each in record.writes if not _is_loose_answer(each)]
             foreign = {c: record.values.pop(c) for c in record.values.keys() - self._channels}
             if record.thread_ts == self._run.head_ts:
-                self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_control(c)}
+                self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_routing(c)}
         return record
 
     @borrowing
@@ -93,6 +106,7 @@ class _RunStore(LocalStore):
         if not record.checkpoint_ns:
             record.values = {**self._foreign, **record.values}
             head = {"head_ts": record.thread_ts}
+            self._in_first_step = False
         with writing():
             self._fence(**head)
             write(self.owner_id, record, create=False)
@@ -125,10 +139,10 @@ def _is_loose_answer(write: Write) -> bool:
     return write.channel == ANSWER or (write.channel == RESUME and write.task_id == str(uuid.UUID(int=0)))
 
 
-def bind(graph: Pregel, run: Run, *, forking: bool = False) -> Pregel:
-    """The graph, saving to the run's workflow. `forking` is for `update_state`."""
+def bind(graph: Pregel, run: Run, *, forking: bool = False, held: Sequence[str] = ()) -> Pregel:
+    """The graph, saving to the run's workflow. `forking` is for `update_state`. `held` subgraphs wait."""
     bound = copy.copy(graph)
-    store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels))
+    store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels), held)
     saver = Saver(store, _StrictSerializer(allowed_msgpack_modules=None))
     bound.checkpointer = bound._apply_checkpointer_allowlist(saver)  # noqa: SLF001 (LangGraph has no public way)
     return bound

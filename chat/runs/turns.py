@@ -13,6 +13,7 @@ from chat.messages.parts import read_parts
 from chat.models import Run, Tip
 from chat.runs import inputs, interrupts
 from chat.runs.admission import admit, queue, started_with
+from chat.runs.breakpoints import subgraphs_to_hold
 from chat.runs.clarify import answer_message
 from chat.runs.fork import Opening
 from chat.runs.request import Turn
@@ -46,8 +47,11 @@ def start(workflow: Workflow, turn: Turn) -> Run:
         if resumption := _resumption(opening, waiting, turn, run):
             start_ts, answers = resumption
             assert tip
+            assert waiting
+            step = Waiting(conversation.reader, conversation.reader.get(start_ts))  # it may be a copy
+            held = subgraphs_to_hold(graph, step, waiting.last_run) if answers else []
             context = context_at(workflow, tip) if turn.context is None else turn.context
-            return queue(run, start_ts, inputs.resuming(answers), context)
+            return queue(run, start_ts, inputs.resuming(answers, held), context)
         message = answer or _message(turn, replaced)
         start_ts = (
             opening.before(replaced, message)
@@ -59,7 +63,7 @@ def start(workflow: Workflow, turn: Turn) -> Run:
 
 def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
     """Go on from where a failed or cancelled run stopped, without repeating the user's message."""
-    graph_for(workflow.agent)
+    graph = graph_for(workflow.agent)
     with connections.writing():
         workflow = Workflow.objects.locked(workflow.pk)
         if earlier := started_with(workflow, key):
@@ -68,12 +72,13 @@ def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
         run = admit(workflow, key)
         if ended.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
             raise Conflict("Only a failed or cancelled run can be retried.")
-        head = reader.get(ended.head_ts)
+        waiting = Waiting(reader, reader.get(ended.head_ts))
         graph_input = (
             json.loads(ended.graph_input) if ended.head_ts == ended.start_ts else inputs.resuming({})
         )
-        if answers := graph_input.get("resume"):
-            graph_input = inputs.resuming(interrupts.repeat(Waiting(reader, head), answers, run))
+        if graph_input["kind"] == "resume":
+            answers = interrupts.repeat(waiting, graph_input.get("resume", {}), run)
+            graph_input = inputs.resuming(answers, subgraphs_to_hold(graph, waiting, ended))
         return queue(run, ended.head_ts, graph_input, inputs.graph_context(ended))
 
 

@@ -60,8 +60,7 @@ class StoredTask:
 
     def _started(self, nested: CheckpointHeader) -> bool:
         """A subgraph with `checkpointer=True` keeps all of its calls in one lineage."""
-        parents = nested.metadata_value("parents")
-        return isinstance(parents, dict) and parents.get(self.header.checkpoint_ns) == self.header.thread_ts
+        return was_called_from(nested, self.header.checkpoint_ns, self.header.thread_ts)
 
     def interrupted_paths(self) -> Iterator[list["StoredTask"]]:
         """The way from this task down to each one that was interrupted, innermost first."""
@@ -82,6 +81,12 @@ class Asker(NamedTuple):
     @property
     def has_answer(self) -> bool:
         return self.position < len(self.path[-1].resumes)
+
+
+def was_called_from(nested: CheckpointHeader, namespace: str, thread_ts: str) -> bool:
+    """Whether a subgraph's checkpoint was written during the step that starts from this outer one."""
+    parents = nested.metadata_value("parents")
+    return isinstance(parents, dict) and parents.get(namespace) == thread_ts
 
 
 def stored_tasks(

@@ -1,9 +1,11 @@
 """What a branch is waiting for: answers to interrupts, or a word to go on from a breakpoint."""
 
+import uuid
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from chat.models import ACTIVE_STATUSES, Tip
+from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.tree.answers import Answer, Question, earlier_answers, recorded, schemas, taken_outside
 from chat.tree.askers import StoredTask, find_askers, stored_tasks
 from chat.tree.conversation import Conversation
@@ -40,15 +42,28 @@ class Waiting:
         answer = self.recorded.get(interrupt_id)
         if answer is None:
             return False
-        if answer.run_id in self._active_runs:
+        status = self._status_of(answer.run_id)
+        if status in ACTIVE_STATUSES:
+            return True
+        asker = find_askers([stored]).get(interrupt_id)
+        if asker is None:
+            return False
+        if status == Run.Status.SUCCEEDED and asker.has_answer:  # and then it came to a breakpoint
             return True
         # Of several tasks side by side in a subgraph, this one may have finished before another failed.
-        asker = find_askers([stored]).get(interrupt_id) if len(stored.task.interrupts) > 1 else None
-        return bool(asker and any(each.task.finished and each.is_latest for each in asker.path))
+        side_by_side = len(stored.task.interrupts) > 1
+        return side_by_side and any(each.task.finished and each.is_latest for each in asker.path)
+
+    def _status_of(self, run_id: str) -> str | None:
+        with suppress(ValueError):  # a client may have posted the record
+            runs = self.reader.workflow.runs.filter(pk=uuid.UUID(str(run_id)))
+            return runs.values_list("status", flat=True).first()
+        return None
 
     @cached_property
-    def _active_runs(self) -> list[str]:
-        return [str(run.pk) for run in self.reader.workflow.runs.filter(status__in=ACTIVE_STATUSES)]
+    def last_run(self) -> Run | None:
+        """The latest run that came as far as this step, and no further."""
+        return self.reader.workflow.runs.filter(head_ts=self.header.thread_ts).order_by("created_at").last()
 
     @property
     def interrupts(self) -> list[dict[str, Any]]:
@@ -82,8 +97,7 @@ class Waiting:
         """The nodes behind a breakpoint. An outside agent's pause looks the same as a step under way."""
         if not self.next_nodes or self.has_moved_on:
             return []
-        run = self.reader.workflow.runs.filter(head_ts=self.header.thread_ts).order_by("created_at").last()
-        if run and not run.paused:
+        if self.last_run and not self.last_run.paused:
             return []
         return list(dict.fromkeys(each.task.node for each in self.tasks if not each.task.finished))
 

@@ -93,9 +93,9 @@ def _worker(name):
     return lambda state: {"messages": [AIMessage(act(name))]}
 
 
-def _side_by_side():
+def side_by_side(**nodes):
     graph = StateGraph(MessagesState)
-    for name, node in [("a", asker("a")), ("b", asker("b")), ("c", _worker("c"))]:
+    for name, node in nodes.items():
         graph.add_node(name, node).add_edge(START, name)
     return graph
 
@@ -112,8 +112,8 @@ remembering_colour = chain(chain(_worker("first"), asker("colour")).compile(chec
 twice = chain(asker("one", "two"))
 acts_between = chain(lambda state: act(f"one:{interrupt('one')}") and asker("two")(state))
 nested_twice = chain(twice.compile())
-parallel = _side_by_side()
-nested_parallel = chain(_side_by_side().compile())
+parallel = side_by_side(a=asker("a"), b=asker("b"), c=_worker("c"))
+nested_parallel = chain(parallel.compile())
 fanned = (
     StateGraph(MessagesState)
     .add_node("ask", lambda name: asker(name)(None))
@@ -121,6 +121,16 @@ fanned = (
 )
 before_tools = _agent(interrupt_before=["tools"])
 nested_before_tools = chain(before_tools)
+remembering_before_tools = chain(_agent(interrupt_before=["tools"], checkpointer=True))
+remembering_tools = chain(_agent(checkpointer=True))
+_drafts_then_pauses = chain(_worker("draft"), _worker("send")).compile(interrupt_after=["n0"])
+beside_breakpoint = side_by_side(a=asker("a"), b=_drafts_then_pauses)
+nested_beside_breakpoint = chain(beside_breakpoint.compile())
+_hidden = [_drafts_then_pauses]  # LangGraph cannot find it by looking at the node, as when a tool calls it
+beside_hidden_breakpoint = side_by_side(a=asker("a"), b=lambda state: _hidden[0].invoke(state))
+asks_then_pauses = chain(chain(asker("a"), _worker("send")).compile(interrupt_before=["n1"]))
+_stateless = chain(_worker("inner")).compile(checkpointer=False)
+stateless = chain(_stateless, lambda state: _stateless.invoke(state))
 stepwise = chain(_worker("draft"), lambda state: _worker(f"saw {state['messages'][-1].text}")(state)).compile(
     interrupt_before=["n1"]
 )

@@ -1,8 +1,11 @@
 import pytest
 
+from checkpoints.models import CheckpointHeader
 from tests.support import pausing
+from tests.support.api import eventually
 from tests.support.graphs import say
 from tests.support.pausing import call, done, faults
+from workflows.db.connections import borrowing
 
 GO_ON = {"continue": True}
 
@@ -44,6 +47,65 @@ def test_a_message_at_a_breakpoint_without_calls_joins_the_state_and_the_graph_g
     thread.post(f"runs/{failed['run_id']}/retry/", status=200, wait="true")
     assert thread.texts() == ["hi", "did draft", "shorter", "did saw shorter"]
     assert done == ["draft", "saw shorter"]
+
+
+@pytest.mark.parametrize(
+    "agent", ["beside_breakpoint", "nested_beside_breakpoint", "beside_hidden_breakpoint"]
+)
+def test_no_answer_gets_another_task_past_its_breakpoint(host, agent):
+    thread = host(agent)
+    thread.say("hi")
+    faults.append("a:yes")
+    thread.post(f"runs/{thread.say('yes')['run_id']}/retry/", status=200, wait="true")
+    [old] = thread.get("messages/")["answers"]
+    thread.say("no", interrupt_id=old["interrupt_id"], resume_checkpoint_ts=old["thread_ts"])
+    assert (done, len(paused_before(thread)), thread.status) == (
+        ["draft", "a:yes", "a:no"],
+        1,
+        "input_required",
+    )
+    thread.say(**GO_ON)
+    assert (done[3:], thread.status) == (["send"], "idle")
+
+
+def test_try_again_does_not_get_another_task_past_its_breakpoint(host, monkeypatch):
+    waiting = CheckpointHeader.objects.exclude(lineage=0)
+
+    @borrowing
+    def fail_at_the_breakpoint(state):
+        eventually(lambda: waiting.count() == 3)
+        pausing.act("a")
+
+    graph = pausing.side_by_side(a=fail_at_the_breakpoint, b=pausing.before_tools)
+    monkeypatch.setattr(pausing, "fails_beside", graph, raising=False)
+    thread = host("fails_beside")
+    faults.append("a")
+    thread.post(f"runs/{thread.say(call('send', to='ann'))['run_id']}/retry/", status=200, wait="true")
+    assert (done, paused_before(thread)) == (["a"], ["b"])
+
+
+def test_an_interrupt_stays_answered_when_its_subgraph_then_comes_to_a_breakpoint(host):
+    thread = host("asks_then_pauses")
+    thread.say("hi")
+    thread.say("yes")
+    page = thread.get("messages/")
+    assert (page["interrupts"], len(page["answers"]), page["paused_before"]) == ([], 1, ["n0"])
+    thread.say(**GO_ON)
+    assert (done, thread.status) == (["a:yes", "send"], "idle")
+
+
+def test_continue_never_runs_the_call_that_waits_on_another_branch(host):
+    thread = host("remembering_before_tools")
+    older = thread.say(call("send", to="ann"))["head"]
+    first = thread.messages()[0]["message_id"]
+    thread.say(call("send", to="bob"), replace_message_id=first)
+    thread.say(resume_checkpoint_ts=older, **GO_ON)
+    assert done == ["ann"]
+    thread.say(call("send", to="cy"))
+    thread.say(resume_checkpoint_ts=older, **GO_ON)  # the step again, as a branch
+    assert (done, paused_before(thread)) == (["ann"], ["n0"])
+    thread.say(**GO_ON)
+    assert done == ["ann", "ann"]
 
 
 def test_an_outside_agents_breakpoint_shows_and_another_graph_cannot_pass_it(host, saver):

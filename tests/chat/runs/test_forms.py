@@ -60,9 +60,19 @@ def test_a_page_that_is_out_of_date_repeats_nothing(host, post):
         post(thread, "answer", form)
     post(thread, "send", {"head": form["head"], "content": "no"}, 409)
     assert done == ["ann"]
-    changed = {**form, "change": "true", "key": uuid.uuid4().hex}
+    edit = {"action0-decision": "edit", "action0-argument0": "bob"}
+    changed = {**form, **edit, "change": "true", "key": uuid.uuid4().hex}
     assert post(thread, "answer", changed).url == post(thread, "answer", changed).url
-    assert done == ["ann", "ann"]
+    assert done == ["ann", "bob"]
+
+
+def test_words_typed_for_one_interrupt_do_not_answer_the_next(host, post):
+    thread = host("twice")
+    thread.say("hi")
+    form = {**asked(thread), "content": "yes"}
+    post(thread, "send", form)
+    post(thread, "send", form, 409)
+    assert ([each["value"] for each in thread.get("messages/")["interrupts"]], done) == (["two"], [])
 
 
 def test_continue_is_not_repeated_either(host, post, client):

@@ -159,6 +159,37 @@ def test_try_again_sends_an_answer_whose_run_was_stopped_before_it_began(host, m
         assert (list(asked(thread)), done) == (["two"], [])
 
 
+def test_an_approval_that_is_sent_or_retried_twice_runs_its_call_once(host, monkeypatch):
+    thread = host("approving")
+    thread.say(call("send", to="ann"))
+    with monkeypatch.context() as patch:
+        patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+        stopped = thread.post("messages/", {"resume": APPROVE}, 202)
+    thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
+    retry(thread, stopped)
+    assert thread.post(f"runs/{stopped['run_id']}/retry/", status=409)["code"] == "interrupt_closed"
+    assert change(thread, 0, APPROVE, 409)["code"] == "interrupt_closed"
+    assert (done, thread.status) == (["ann"], "idle")
+
+
+def test_blocks_of_text_answer_as_text_and_true_is_another_answer_than_1(host):
+    thread = host("colour")
+    thread.say("hi")
+    thread.say([{"type": "text", "text": "no"}])
+    change(thread, 0, 1)
+    change(thread, 0, True)
+    assert done == ["colour:no", "colour:1", "colour:True"]
+
+
+def test_an_older_branch_is_answered_though_its_subgraph_remembers_a_newer_one(host):
+    thread = host("remembering_tools")
+    older = thread.say(call("pay", to="ann"))["head"]
+    newer = thread.say(call("pay", to="bob"), replace_message_id=thread.messages()[0]["message_id"])["head"]
+    thread.say("yes", resume_checkpoint_ts=older)
+    thread.say("no", resume_checkpoint_ts=newer)
+    assert done == ["ann:yes", "bob:no"]
+
+
 @pytest.mark.parametrize("agent", ["parallel", "nested_parallel", "fanned"])
 def test_interrupts_at_once_are_answered_one_by_one_or_together(host, agent):
     thread = host(agent)

@@ -122,3 +122,7 @@ def test_bad_content_blocks_are_refused(api):
     ):
         assert list(thread.post("messages/", {"content": content}, 400)["fields"]) == ["content"]
     assert not CheckpointHeader.objects.exists()
+
+
+def test_a_graph_can_call_subgraphs_that_save_nothing(host):
+    assert (host("stateless").say("hi")["error"], done) == (None, ["inner", "inner"])
