@@ -5,7 +5,7 @@ import statistics
 import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
-from itertools import chain, cycle, islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +64,9 @@ def our_bytes() -> int:
 
 
 def empty_our_tables() -> None:
-    statements.query(f"TRUNCATE {', '.join(_tables())} CASCADE")
-
-
-def _tables() -> list[str]:
-    models = (apps.get_app_config(name).get_models() for name in ("checkpoints", "chat"))
-    return [model._meta.db_table for model in chain([Workflow], *models)]
+    models = [model for name in ("checkpoints", "chat") for model in apps.get_app_config(name).get_models()]
+    tables = [Workflow._meta.db_table, *(model._meta.db_table for model in models)]
+    statements.query(f"TRUNCATE {', '.join(tables)} CASCADE")
 
 
 def peer(postgres: Postgres) -> tuple[PostgresSaver, Callable[[], int]]:

@@ -21,20 +21,23 @@ from threadfold.values import unpack
 from workflows.api.base import Routes, read_body
 
 
-def _edit(code: int, *parts: Any) -> Any:
-    """The type of one of `threadfold.edits`, so that a malformed one is refused before it is stored."""
-    return tuple[(Literal[code], *parts)]  # type: ignore[misc]
+def _only(code: int) -> Any:
+    return Field(ge=code, le=code)
 
 
+# The shapes of `threadfold.edits`, so that a malformed edit is refused before it is stored.
+_Whole = Annotated[int, _only(edits.WHOLE)]
+_Append = Annotated[int, _only(edits.APPEND)]
+_Splice = Annotated[int, _only(edits.SPLICE)]
+_Merge = Annotated[int, _only(edits.MERGE)]
 _Items = list[StrictBytes]
 _Entry = StrictBytes | _Items
 _Parts = list[StrictBytes | tuple[NonNegativeInt, NonNegativeInt]]
-_LIST_EDIT = _edit(edits.APPEND, NonNegativeInt, _Items) | _edit(edits.SPLICE, _Parts)
-_ENTRY_EDITS = dict[StrictBytes, _edit(edits.WHOLE, _Entry) | _LIST_EDIT]  # type: ignore[misc,valid-type]
-_EDIT = (
-    _edit(edits.WHOLE, _Entry | dict[StrictBytes, _Entry])
-    | _LIST_EDIT
-    | _edit(edits.MERGE, _ENTRY_EDITS, _Items, _Parts | None)
+_ListEdit = tuple[_Append, NonNegativeInt, _Items] | tuple[_Splice, _Parts]
+_Edit = (
+    tuple[_Whole, _Entry | dict[StrictBytes, _Entry]]
+    | _ListEdit
+    | tuple[_Merge, dict[StrictBytes, tuple[_Whole, _Entry] | _ListEdit], _Items, _Parts | None]
 )
 _Ids = Annotated[Sequence[str], Field(max_length=10_000)]
 _Digest = Annotated[StrictBytes, Field(min_length=DIGEST_BYTES, max_length=DIGEST_BYTES)]
@@ -45,7 +48,7 @@ _STORE_CALLS: dict[str, dict[str, Any]] = {
     "get": {"address": Address},
     "search": {"search": Search},
     "history": {"address": Address, "channels": _Ids},
-    "put_edits": {"record": Record, "edits": dict[str, _EDIT | None], "digest": bytes},  # type: ignore[valid-type]
+    "put_edits": {"record": Record, "edits": dict[str, _Edit | None], "digest": bytes},
     "put_writes": {"address": Address, "writes": list[Write]},
     "delete_thread": {"thread_id": str},
     "copy_thread": {"source": str, "target": str},

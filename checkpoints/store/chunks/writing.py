@@ -65,7 +65,8 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
     stored = {digest: (number, data) for digest, number, data in rows}
     [(last,)] = statements.query(queries.LAST_CHUNK, [workflow.pk])
     found: dict[bytes, int] = {}
-    numbers, new = ChainMap(found, checked.numbers), []
+    numbers = ChainMap(found, checked.numbers)
+    new: list[statements.Row] = []
     for digest, chunk in unchecked.items():
         content = _content(chunk, payload, numbers)
         if digest in stored:
