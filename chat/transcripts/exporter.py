@@ -108,6 +108,8 @@ def _other_fields(stored: dict[str, Any], extra: dict[str, Any]) -> dict[str, An
     own = {key: value for key, value in stored.items() if key not in _RESERVED and not _is_empty(value)}
     if own.get("status") == "success":  # LangChain's default
         del own["status"]
+    if "usage_metadata" in extra:  # as an import got it, with its details
+        own.pop("usage_metadata", None)
     fields = {**extra, **own}
     nested = {key: fields.pop(key) for key in sorted({*_RESERVED, *TEXT_KEYS} & fields.keys())}
     kept = {key: value for key, value in fields.items() if not _is_empty(value)}

@@ -106,8 +106,13 @@ class _Import:
 
         if all(map(in_tree, missing)):
             return False
-        related = len(self._stored) == 1 or any(known.has_unique_id(line.message) for line in self._lines)
-        if len(missing) == len(self._lines) and not (self._stored_id(None) and related):
+        # Unrelated conversations often have the same number as their id, and the same system prompt.
+        shared = [line for index, line in enumerate(self._lines) if self._stored_id(index)]
+        if any(line.message.type != "system" for line in shared):
+            return True
+        holds_no_more = len(self._stored) == 1 + sum(len(line.messages) for line in shared)
+        related = holds_no_more or any(known.has_unique_id(line.message) for line in self._lines)
+        if not (self._stored_id(None) and related):
             raise Conflict(
                 f"Workflow {self._workflow.pk} has the id {self._workflow.thread_id!r}, "
                 "and is another conversation."

@@ -74,13 +74,17 @@ def test_the_export_has_the_fields_of_the_file(load, api):
 
 def test_a_models_reply_keeps_its_model_usage_and_date(load, api, saver):
     usage = {"input_tokens": 1, "output_tokens": 2, "total_tokens": 3}
+    details = {**usage, "input_token_details": {"cache_read": 1}}
     raw = {"tool_calls": [], "text": "not the content"}
-    reply = AIMessage("", usage_metadata=usage, response_metadata={"model_name": "m"}, additional_kwargs=raw)
+    reply = AIMessage(
+        "", usage_metadata=details, response_metadata={"model_name": "m"}, additional_kwargs=raw
+    )
     put(saver, T, {"messages": [HumanMessage("Hi", id="q"), reply]})
     load({**api.thread().get("export/"), "id": "copy"})
     copied = api.thread("copy").messages()
     assert said(copied) == said(api.thread().messages())
     assert (copied[1]["content"], copied[1]["model"], copied[1]["usage"]) == ("", "m", usage)
+    assert api.thread("copy").get("export/")["messages"][1]["usage_metadata"] == details
 
 
 def test_each_branch_of_a_planner_keeps_its_plan(load, api):

@@ -73,8 +73,8 @@ def test_every_leaf_of_a_tree_is_reached_through_branches(load, api, seed):
     assert thread.texts()[-1] == leaves[-1]
 
     reached, heads = {}, [thread.get("messages/")["head"]]
-    while heads:
-        branch = thread.messages(head=heads.pop())
+    for head in heads:  # the list grows
+        branch = thread.messages(head=head)
         assert [parents[text] for text in texts(branch)] == [None, *texts(branch)[:-1]]
         if reached.setdefault(branch[-1]["content"], branch) is branch:
             for message in branch:
@@ -85,7 +85,7 @@ def test_every_leaf_of_a_tree_is_reached_through_branches(load, api, seed):
                     if parents[each] == parents[message["content"]] and each != message["content"]
                 ]
                 assert [each["messages"][0]["content"] for each in found] == siblings
-                heads += [each["fork_thread_ts"] for each in found]
+                heads += [each["fork_thread_ts"] for each in found if each["fork_thread_ts"] not in heads]
     assert sorted(reached) == sorted(leaves)
 
 

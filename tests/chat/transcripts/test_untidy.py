@@ -149,3 +149,14 @@ def test_librechat_keeps_a_call_without_a_name_and_a_text_that_differs(load, api
     [reply] = api.thread().messages()
     assert (kinds(reply), reply["parts"][0]["value"]) == (["non_standard", "text"], content[0])
     assert api.thread().get("export/")["messages"][0]["source_fields"] == {"text": "It is two."}
+
+
+def test_numbered_conversations_that_share_only_a_system_prompt_are_not_merged(load, api):
+    def numbered(*texts):
+        turns = [{"from": "human", "value": text} for text in texts]
+        return [{"id": 0, "conversations": [{"from": "system", "value": "Be brief."}, *turns]}]
+
+    load(numbered())
+    load(numbered("Where to?"))
+    assert "is another conversation" in load(numbered("What is 1 + 1?"), fails=True)
+    assert api.thread("0").texts() == ["Be brief.", "Where to?"]
