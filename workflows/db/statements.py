@@ -123,13 +123,13 @@ def _converters(model: type[Model]) -> list[tuple[str, Any, list[Any]]]:
 
 def row_of(new: Model) -> dict[str, Any]:
     """The row that saving a new model would insert. The database fills in the id and its own defaults."""
-    connection = current()
-    values = ((field, getattr(new, field.attname)) for field in new._meta.concrete_fields)
-    return {
-        field.attname: field.get_db_prep_save(value, connection)
-        for field, value in values
-        if not field.primary_key and not hasattr(value, "resolve_expression")
-    }
+    connection, row = current(), {}
+    for field in new._meta.concrete_fields:
+        value = getattr(new, field.attname)
+        if not field.primary_key and not hasattr(value, "resolve_expression"):
+            as_it_is = type(value) in (int, str, bytes, bool) and field.get_internal_type() != "JSONField"
+            row[field.attname] = value if as_it_is else field.get_db_prep_save(value, connection)
+    return row
 
 
 def insert_rows(model: type[Model], rows: Sequence[Row], then: str = "") -> list[tuple[Any, ...]]:
