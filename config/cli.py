@@ -14,6 +14,10 @@ def main() -> None:
     prepare_environment()
     # For THREADFOLD_AGENTS. Last on the path, so that a folder named `config` or `chat` hides nothing.
     sys.path.append(os.getcwd())
+    from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
-    execute_from_command_line()
+    try:
+        execute_from_command_line()
+    except ImproperlyConfigured as error:  # a mistake in a variable, which needs no traceback
+        sys.exit(str(error))

@@ -8,27 +8,22 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import environ
-
-from config import secret_key
+from config import environment, secret_key
 from workflows.conf import Options
 
-_env = environ.Env()
+_env = environment.env
 
-for _name, _kind in Options.__annotations__.items():
+for _name in Options.__annotations__:
     if f"THREADFOLD_{_name}" in _env:
-        globals()[f"THREADFOLD_{_name}"] = _env(f"THREADFOLD_{_name}", cast=_kind)
+        globals()[f"THREADFOLD_{_name}"] = environment.value(f"THREADFOLD_{_name}", getattr(Options, _name))
 
 _home = Path(_env.str("THREADFOLD_HOME", ".threadfold")).expanduser().resolve()
 _home.mkdir(mode=0o700, parents=True, exist_ok=True)
 _url = urlsplit(_env.str("THREADFOLD_URL", ""))
 
 DEBUG = _env.bool("THREADFOLD_DEBUG", False)
-SECRET_KEY = _env.str("THREADFOLD_SECRET_KEY", "") or secret_key.read_or_create(_home / "secret_key")
-ALLOWED_HOSTS = [
-    host.strip()
-    for host in _env.list("THREADFOLD_ALLOWED_HOSTS", default=["localhost", "127.0.0.1", "[::1]"])
-]
+SECRET_KEY = environment.text("THREADFOLD_SECRET_KEY") or secret_key.read_or_create(_home / "secret_key")
+ALLOWED_HOSTS = environment.value("THREADFOLD_ALLOWED_HOSTS", ["localhost", "127.0.0.1", "[::1]"])
 if _url.hostname:
     ALLOWED_HOSTS.append(_url.hostname)
     CSRF_TRUSTED_ORIGINS = [f"{_url.scheme}://{_url.netloc}"]
@@ -38,14 +33,14 @@ if _url.scheme == "https":
     SECURE_HSTS_SECONDS = 365 * 24 * 3600
     SECURE_REDIRECT_EXEMPT = [r"^healthz$", r"^metrics$"]
 
-if _env.str("THREADFOLD_METRICS_TOKEN", ""):
+if environment.text("THREADFOLD_METRICS_TOKEN"):
     # Each process counts in a file named by its id, which is unique only on one host.
     _counts = os.environ.setdefault("PROMETHEUS_MULTIPROC_DIR", str(_home / "metrics" / socket.gethostname()))
     Path(_counts).mkdir(parents=True, exist_ok=True)
 
 # Credentials are never allowed, so another origin's page needs a token and cannot use a login's cookie.
-_origins = [origin.strip().rstrip("/").lower() for origin in _env.list("THREADFOLD_CORS_ORIGINS", default=[])]
-CORS_ALLOWED_ORIGINS = [origin for origin in _origins if origin not in ("", "*")]
+_origins = [origin.rstrip("/").lower() for origin in environment.value("THREADFOLD_CORS_ORIGINS", [])]
+CORS_ALLOWED_ORIGINS = [origin for origin in _origins if origin != "*"]
 CORS_ALLOW_ALL_ORIGINS = "*" in _origins
 CORS_URLS_REGEX = r"^/api/"
 CORS_ALLOW_HEADERS = ["authorization", "cache-control", "content-type", "last-event-id"]
@@ -58,7 +53,7 @@ _database: dict[str, Any] = (
 )
 _postgres = "postgresql" in _database["ENGINE"]
 if _postgres:
-    _pool = {"min_size": 1, "max_size": _env.int("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
+    _pool = {"min_size": 1, "max_size": environment.value("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
     _pool["reconnect_timeout"] = 10  # or its pauses between tries grow as long as the outage has been
     _prepare = 2 if _env.bool("THREADFOLD_PREPARED_STATEMENTS", True) else None
     _database["OPTIONS"] = {"pool": _pool, "prepare_threshold": _prepare, **_database.get("OPTIONS", {})}
@@ -114,7 +109,7 @@ MIDDLEWARE = [
 ]
 ROOT_URLCONF = "config.urls"
 ASGI_APPLICATION = "config.asgi.application"
-DATA_UPLOAD_MAX_MEMORY_SIZE = _env.int("THREADFOLD_MAX_BODY_BYTES", Options.MAX_BODY_BYTES)
+DATA_UPLOAD_MAX_MEMORY_SIZE = environment.value("THREADFOLD_MAX_BODY_BYTES", Options.MAX_BODY_BYTES)
 TIME_ZONE = _env.str("THREADFOLD_TIME_ZONE", "UTC")
 USE_I18N = False
 

@@ -10,14 +10,14 @@ class Options:
     MESSAGE_CHANNELS: list = ["ui_chat_log", "messages"]
 
     MODEL: str = "offline"
-    MODEL_TIMEOUT: float = 120
+    MODEL_TIMEOUT: float = 120.0
     AGENTS: str = ""
     CONTEXT_TOKENS: int = 60_000
     RUNNER: str = "threads"
     LISTEN_URL: str = ""
-    RUN_LEASE_SECONDS: float = 15
+    RUN_LEASE_SECONDS: float = 15.0
     RUN_RESTARTS: int = 3
-    STOP_SECONDS: float = 25
+    STOP_SECONDS: float = 25.0
     TURNS_PER_MINUTE: int = 300
 
     METRICS_TOKEN: str = ""
