@@ -68,7 +68,9 @@ def _sweep_until_stopped() -> None:
 @connections.borrowing
 def sweep() -> None:
     """Take over the runs whose process has died, and dispatch those that have been queued too long."""
-    for run in lifecycle.overdue(Run.objects.filter(status=Run.Status.RUNNING)):
+    # Our own are alive, even if a long write or the machine's sleep kept them from saying so.
+    own = [run.pk for run in lease.in_this_process()]
+    for run in lifecycle.overdue(Run.objects.filter(status=Run.Status.RUNNING).exclude(pk__in=own)):
         with suppress(NotFound):
             restart.take_over(run)
     # Its job is waiting, or was lost with a process. A second job for it does no harm.

@@ -19,7 +19,7 @@ from workflows.models import Workflow
 # Set once this process has been told to stop. It then leaves queued runs to others.
 stopping = threading.Event()
 # The run that each thread of this process took.
-claimed: WeakKeyDictionary[threading.Thread, Run] = WeakKeyDictionary()
+_claimed: WeakKeyDictionary[threading.Thread, Run] = WeakKeyDictionary()
 
 
 class RunEnded(Exception):
@@ -29,6 +29,11 @@ class RunEnded(Exception):
 def held(run: Run) -> QuerySet[Run]:
     """The run's row, unless it has ended or been taken over since `run` was read."""
     return Run.objects.filter(pk=run.pk, status__in=ACTIVE_STATUSES, restarts=run.restarts)
+
+
+def in_this_process() -> list[Run]:
+    """The runs that a thread of this process has claimed and is still working on."""
+    return [run for run in map(_claimed.get, threading.enumerate()) if run]
 
 
 @connections.borrowing
@@ -42,7 +47,7 @@ def claim(run_id: uuid.UUID | str) -> Run | None:
                 status=Run.Status.RUNNING, heartbeat_at=timezone.now()
             ):
                 set_status(workflow, Status.RUNNING)
-                run = claimed[threading.current_thread()] = workflow.runs.get(pk=run_id)
+                run = _claimed[threading.current_thread()] = workflow.runs.get(pk=run_id)
                 return run
     return None
 

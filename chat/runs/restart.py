@@ -1,12 +1,13 @@
 """Going on with a run whose process has died or stopped, where that repeats nothing a person must decide."""
 
 import logging
+from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
 from langgraph.pregel import Pregel
-from langgraph.types import Command
+from langgraph.types import Command, StateSnapshot
 
 from chat.models import Run
 from chat.runs import lease, lifecycle
@@ -62,7 +63,7 @@ async def input_for(run: Run, graph: Pregel, first_input: Any) -> Any:
                 "Check what it has done before you try again."
             )
     if await _may_be_at_breakpoint(graph, run):
-        raise Conflict("The server stopped at or near a breakpoint. To try again goes past it.")
+        raise Conflict("The server stopped at or near a breakpoint. To try again may go past it.")
     # Unlike `None`, this keeps the results of finished tasks, in subgraphs too. It answers no interrupt.
     return Command(resume={})
 
@@ -73,14 +74,27 @@ def _answers_in(command: Command) -> int:
 
 async def _may_be_at_breakpoint(graph: Pregel, run: Run) -> bool:
     """LangGraph takes any continuation as leave to pass the breakpoint that it starts at."""
-    inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
-    if any(each.interrupt_before_nodes or each.interrupt_after_nodes for each in inner):
-        return True
-    if graph.interrupt_after_nodes or graph.interrupt_before_nodes == "*":
-        return True
-    if not graph.interrupt_before_nodes:
-        return False
     state = await graph.aget_state(
         {"configurable": {"thread_id": run.workflow.thread_id, "checkpoint_id": run.head_ts}}
     )
-    return any(task.name in graph.interrupt_before_nodes for task in state.tasks)
+    if _has_task_of(state, _nodes_with_inner_breakpoints(graph)):
+        return True
+    if run.head_ts == run.start_ts:  # whoever started the run gave that leave
+        return False
+    if _has_task_of(state, graph.interrupt_before_nodes):
+        return True
+    if graph.interrupt_after_nodes and state.parent_config:
+        return _has_task_of(await graph.aget_state(state.parent_config), graph.interrupt_after_nodes)
+    return False
+
+
+def _nodes_with_inner_breakpoints(graph: Pregel) -> set[str]:
+    return {
+        path.partition("|")[0]  # a subgraph's path is the nodes that lead to it, the outermost first
+        for path, inner in graph.get_subgraphs(recurse=True)
+        if isinstance(inner, Pregel) and (inner.interrupt_before_nodes or inner.interrupt_after_nodes)
+    }
+
+
+def _has_task_of(state: StateSnapshot, nodes: Collection[str]) -> bool:
+    return any(nodes == "*" or task.name in nodes for task in state.tasks)

@@ -57,19 +57,19 @@ class Shutdown:
             logger.info("Waiting up to %g s for %d runs. Ctrl-C stops waiting.", options.STOP_SECONDS, count)
         while _run_threads() and time.monotonic() < (self._deadline or 0):
             await asyncio.sleep(_POLL_SECONDS)
-        unfinished = _run_threads()
-        await asyncio.to_thread(_hand_over, unfinished)
+        unfinished = bool(_run_threads())
+        await asyncio.to_thread(_hand_over)
         lifecycle.stop_waiting.set()
         hub.close()
         await asyncio.to_thread(mail.wait_until_sent)
-        return bool(unfinished)
+        return unfinished
 
 
 def _run_threads() -> list[threading.Thread]:
     return [thread for thread in threading.enumerate() if thread.name == dispatch.THREAD_NAME]
 
 
-def _hand_over(threads: list[threading.Thread]) -> None:
-    for run in filter(None, map(lease.claimed.get, threads)):
+def _hand_over() -> None:
+    for run in lease.in_this_process():
         with suppress(ThreadfoldError):  # it is deleted, or its lease will end and do the same
             connections.borrowing(restart.take_over)(run)

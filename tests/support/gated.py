@@ -63,6 +63,9 @@ nested_approving = _chain(inner=approving)
 asking = _chain(ask=_ask_then_pay)
 parallel = _chain(inner=flat).add_node("slow", _held_at("slow")).add_edge(START, "slow")
 breaking = _chain(decide=_think, tools=_pay_by_hand).compile(interrupt_before=["tools"])
+breaking_after = _chain(decide=_think, tools=_pay_by_hand).compile(interrupt_after=["decide"])
+nested_breaking = _chain(slow=_held_at("slow"), inner=breaking)
+reviewed = _chain(review=_held_at("review"), inner=flat).compile(interrupt_before=["review"])
 parallel_breaking = _chain(inner=breaking).add_node("slow", _held_at("slow")).add_edge(START, "slow")
 
 

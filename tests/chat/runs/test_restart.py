@@ -150,16 +150,29 @@ def test_an_answer_that_a_node_was_acting_on_is_not_given_again(thread_of, gates
     assert gates.visits == ["pay"]
 
 
-def test_a_restart_stops_at_a_breakpoint_ahead(thread_of, gates):
-    thread = thread_of("breaking")
-    run_id = send_and_hold(thread, gates, "decide")
+@pytest.mark.parametrize(
+    ("agent", "place"), [("breaking", "decide"), ("breaking_after", "decide"), ("nested_breaking", "slow")]
+)
+def test_a_restart_stops_at_a_breakpoint_ahead(thread_of, gates, agent, place):
+    thread = thread_of(agent)
+    run_id = send_and_hold(thread, gates, place)
     lose_lease()
     assert (ended(thread, run_id)["status"], thread.status) == ("succeeded", "input_required")
     assert "pay" not in gates.visits
 
 
-def test_a_restart_does_not_pass_the_breakpoint_that_it_is_at(thread_of, gates):
-    thread = thread_of("breaking")
+def test_a_restart_goes_on_past_the_breakpoint_that_a_person_passed(thread_of, gates):
+    thread = thread_of("reviewed")
+    thread.say("Pay")
+    run_id = send_and_hold(thread, gates, "review", **{"continue": True})
+    lose_lease()
+    assert ended(thread, run_id)["status"] == "succeeded"
+    assert thread.texts() == ["Pay", "", "Paid", "Done"]
+
+
+@pytest.mark.parametrize("agent", ["breaking", "breaking_after"])
+def test_a_restart_does_not_pass_the_breakpoint_that_it_is_at(thread_of, gates, agent):
+    thread = thread_of(agent)
     run_id = thread.say("Pay")["run_id"]
     Run.objects.update(status="running")  # it died before it could say that it had paused
     lose_lease()
@@ -249,6 +262,16 @@ def test_the_janitor_starts_a_lost_run_once_its_lease_is_over(api, monkeypatch, 
     dispatch.sweep()
     assert ended(thread, run_id)["status"] == "succeeded"
     assert thread.texts() == ["Say 1", "1"]
+
+
+def test_the_janitor_leaves_a_run_that_its_own_process_is_working_on(thread_of, gates, monkeypatch):
+    monkeypatch.setattr(lease, "renew", lambda run: True)  # as if a long write kept it waiting
+    thread = thread_of("flat")
+    run_id = send_and_hold(thread, gates, "pay")
+    Run.objects.update(heartbeat_at=timezone.now() - timedelta(minutes=1))
+    dispatch.sweep()
+    gates.open("pay")
+    assert ended(thread, run_id)["status"] == "succeeded"
 
 
 def test_a_stopping_process_leaves_a_new_run_queued(api, monkeypatch):
