@@ -1,6 +1,7 @@
 """`/metrics`, for Prometheus: what the processes have counted, and what the database holds."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from django.db.models import Count
 from django.http import Http404, HttpRequest, HttpResponse, JsonResponse
@@ -19,6 +20,10 @@ from workflows.errors import ThreadfoldError
 from workflows.refusals import error_body, error_headers
 from workflows.tokens import BadToken
 
+# Prometheus gives a scrape 10 s by default, which is less than we wait for a database that is away.
+_SECONDS_FOR_DATABASE = 5
+_asker = ThreadPoolExecutor(1, "threadfold-metrics")
+
 
 @require_safe
 def scrape(request: HttpRequest) -> HttpResponse:
@@ -34,9 +39,11 @@ def scrape(request: HttpRequest) -> HttpResponse:
 class _Everything:
     def collect(self) -> Iterator[Metric]:
         yield from metrics.collect()
+        asking = _asker.submit(_of_the_database)
         try:
-            stored = _of_the_database()
-        except ThreadfoldError:  # the other figures matter most at such a time
+            stored = asking.result(_SECONDS_FOR_DATABASE)
+        except (ThreadfoldError, TimeoutError):  # the other figures matter most at such a time
+            asking.cancel()
             stored = []
         yield GaugeMetricFamily("threadfold_database_up", "Whether it answered.", 1 if stored else 0)
         yield from stored

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import threading
 
 import httpx
 import pytest
@@ -44,6 +45,20 @@ def test_metrics_are_off_without_a_token_and_refuse_any_other(api, settings):
     Run.objects.create(workflow_id=api.create().id)
     text = Client().get("/metrics", headers={"Authorization": "Bearer secret"}).text
     assert "threadfold_queue_depth 1.0" in text
+
+
+def test_a_scrape_does_not_wait_for_a_database_that_is_away(api, settings, monkeypatch):
+    settings.THREADFOLD_METRICS_TOKEN = "secret"
+    api.create()
+    back = threading.Event()
+    monkeypatch.setattr("chat.api.metrics._SECONDS_FOR_DATABASE", 0.01)
+    monkeypatch.setattr(
+        "chat.api.metrics._of_the_database", lambda: back.wait(20) or pytest.fail("it waited")
+    )
+    text = Client().get("/metrics", headers={"Authorization": "Bearer secret"}).text
+    back.set()
+    assert "threadfold_database_up 0.0" in text
+    assert "threadfold_requests_total{" in text
 
 
 def test_metrics_add_up_the_processes_and_outlast_one(api, env, tmp_path):
