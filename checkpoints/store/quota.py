@@ -56,7 +56,7 @@ _waived = ContextVar("quota_waived", default=False)
 
 @contextmanager
 def waived() -> Iterator[None]:
-    """For a deletion that writes back a part of what it removed."""
+    """For what must not be lost: the result of a tool that has run, or what a deletion writes back."""
     token = _waived.set(True)
     try:
         yield
@@ -71,9 +71,13 @@ def admit(owner_id: Any, size: int = 0) -> None:
         return
     usage = _usages.get(owner_id)
     if usage is None or usage.is_stale(quota):
+        had_room = usage is not None and usage.measured < quota
         measured = stored_by(owner_id)
         seconds = _SECONDS_WITH_ROOM if measured < quota else _SECONDS_WHEN_FULL
         usage = _usages[owner_id] = _Usage(measured, time.monotonic() + seconds)
+        if had_room and measured >= quota:
+            # The sum may include a copy or an import that the refusal below undoes.
+            _usages.pop(owner_id, None)
     if usage.measured >= quota:
         raise TooLarge(
             f"This account stores {usage.measured:,} bytes, and its quota is {quota:,} "
