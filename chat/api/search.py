@@ -19,10 +19,20 @@ class PassagePieceSerializer(serializers.Serializer):
     marked = serializers.BooleanField()
 
 
+class SubgraphStepSerializer(serializers.Serializer):
+    checkpoint_ns = Text()
+    thread_ts = Text()
+
+
 class HitSerializer(serializers.Serializer):
-    message_id = Text(source="entry.id", allow_null=True, help_text="Null for an error.")
-    message_type = Text(source="kind", help_text="The message's type, or `error`.")
-    head = Text(help_text="Pass it to `messages/` for a branch that shows the hit.")
+    message_id = Text(source="place.message_id", allow_null=True, help_text="Null for an error.")
+    message_type = Text(source="place.kind", help_text="The message's type, or `error`.")
+    head = Text(source="place.head", help_text="Pass it to `messages/` for a branch that shows the hit.")
+    subgraph = SubgraphStepSerializer(
+        source="place.inner.header",
+        allow_null=True,
+        help_text="For a message inside a subgraph, its checkpoint.",
+    )
     passage = PassagePieceSerializer(source="match.passage", many=True)
 
 

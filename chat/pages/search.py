@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 
 from chat.pages.base import link, page, panel, render
 from chat.pages.queries import Query
+from chat.pages.steps.addresses import address_at
 from chat.search import hits
 from chat.tree.conversation import Conversation
 from workflows.models import Workflow
@@ -25,6 +26,12 @@ class NumberedHit:
     number: int
     hit: hits.Hit
     href: str
+
+    @property
+    def step_href(self) -> str | None:
+        """For a message inside a subgraph, which the conversation does not show."""
+        place = self.hit.place
+        return address_at(place.inner.header, head=place.head) if place.inner else None
 
 
 @page("GET")
@@ -66,10 +73,7 @@ def search_context(request: HttpRequest, conversation: Conversation) -> dict[str
 
 
 def _numbered(workflow: Workflow, query: str, found: hits.Hits) -> list[NumberedHit]:
-    numbered = []
-    for number, hit in enumerate(found.found, 1):
-        depth = hit.entry.node.depth if hit.entry else None
-        numbered.append(
-            NumberedHit(number, hit, link(workflow, head=hit.head, at=depth, q=query, hit=number))
-        )
-    return numbered
+    return [
+        NumberedHit(number, hit, link(workflow, head=hit.place.head, at=hit.place.depth, q=query, hit=number))
+        for number, hit in enumerate(found.found, 1)
+    ]

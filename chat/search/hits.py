@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from chat.search import texts
+from chat.search import subgraphs, texts
 from chat.search.matching import Match, Matcher
+from chat.search.subgraphs import InnerMessage
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.versions import versions
@@ -13,28 +14,58 @@ from workflows.limits import check_name
 from workflows.search.finding import LONGEST_QUERY
 
 MOST = 100
-_Places = Iterator[tuple[str, str, Entry | None]]  # a text, with the `head` and the `entry` of its hit
+
+
+@dataclass
+class Place:
+    """Where a text stands: in an `entry` of the conversation, inside a subgraph, or else in an error."""
+
+    shown_at: str = ""
+    entry: Entry | None = None
+    inner: InnerMessage | None = None
+
+    @property
+    def head(self) -> str:
+        """The last checkpoint of a branch that shows it."""
+        return self.inner.subgraph.head if self.inner else self.shown_at
+
+    @property
+    def depth(self) -> int | None:
+        """That of the message to open the branch at."""
+        if self.inner:
+            return self.inner.subgraph.depth
+        return self.entry.node.depth if self.entry else None
+
+    @property
+    def message_id(self) -> str | None:
+        if self.inner:
+            return self.inner.message.id
+        return self.entry.id if self.entry else None
+
+    @property
+    def kind(self) -> str:
+        if self.inner:
+            return self.inner.message.type
+        return self.entry.type if self.entry else "error"
+
+
+_Texts = Iterator[tuple[str, Place]]
 
 
 @dataclass
 class Hit:
     match: Match
-    head: str  # the last checkpoint of a branch that shows it
-    entry: Entry | None  # `None` for an error
-
-    @property
-    def kind(self) -> str:
-        return self.entry.type if self.entry else "error"
+    place: Place
 
     @property
     def rank(self) -> tuple[int, bool, bool]:
         """An agent's system prompt is alike in all its conversations, so it says least about this one."""
-        return len(self.match.words), self.kind != "system", self.match.is_phrase
+        return len(self.match.words), self.place.kind != "system", self.match.is_phrase
 
 
 @dataclass
 class Hits:
-    found: list[Hit]  # in the order of the tree, and errors last
+    found: list[Hit]  # in the order of the tree, then errors, then subgraphs' messages
     has_more: bool = False
 
     @property
@@ -59,30 +90,32 @@ def search(conversation: Conversation, query: str, *, only_best: bool = False) -
     partial: list[Hit] = []
     as_typed: list[Hit] = []
     for places in (_shown(conversation), _replaced(conversation)):
-        for text, head, entry in places:
+        for text, place in places:
             if match := matcher.match(text):
                 held |= match.words
-                hit = Hit(match, head, entry)
+                hit = Hit(match, place)
                 (whole if match.words == matcher.words else partial).append(hit)
                 if len(whole) > MOST or (only_best and hit.rank == highest_rank):
                     break
             if not whole and len(as_typed) <= MOST and (match := matcher.match_as_typed(text)):
-                as_typed.append(Hit(match, head, entry))
+                as_typed.append(Hit(match, place))
         if whole:
             break
     found = whole or (partial if held == matcher.words else []) or as_typed
     return Hits(found[:MOST], len(found) > MOST)
 
 
-def _shown(conversation: Conversation) -> _Places:
+def _shown(conversation: Conversation) -> _Texts:
     for entry, text in texts.with_texts(conversation, versions(conversation)):
-        yield text, conversation.fork_thread_ts(entry), entry
+        yield text, Place(conversation.fork_thread_ts(entry), entry)
     workflow = conversation.workflow
     for head, error in dict.fromkeys([*texts.run_errors(workflow), *findable.errors(workflow)]):
-        yield error, head, None
+        yield error, Place(head)
+    for inner in subgraphs.messages_after(conversation.reader, 0):
+        yield texts.text_of(inner.message), Place(inner=inner)
 
 
-def _replaced(conversation: Conversation) -> _Places:
+def _replaced(conversation: Conversation) -> _Texts:
     """Texts that were later rewritten on every branch, as when an agent clears old results of tools."""
     stored = texts.stored_after(conversation, 0)
     if not any(entry.rewrite for entry in stored):
@@ -91,4 +124,4 @@ def _replaced(conversation: Conversation) -> _Places:
     replaced = [entry for entry in stored if (entry.place, entry.digest) not in shown]
     heads = dict(conversation.reader.headers.filter(lineage=0).values_list("pk", "thread_ts"))
     for entry, text in texts.with_texts(conversation, replaced):
-        yield text, heads.get((entry.rewrite or entry.node).header_id, ""), entry
+        yield text, Place(heads.get((entry.rewrite or entry.node).header_id, ""), entry)

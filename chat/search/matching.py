@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ Span = tuple[int, int]
 _MARK = re.escape(words.MARK)
 _LETTER = f"[^ {_MARK}{words.UNSPACED}]"  # of folded text, in a script that has spaces
 _MARKDOWN = re.compile(r"\*\*+|`+|~~")
+_HEADING_MARKS = re.compile("^#{1,6}(?= )", re.MULTILINE)
 _BEFORE, _AFTER = 50, 110  # characters of a passage on either side of its first word
 
 
@@ -42,7 +43,9 @@ class Match:
             start = max(start, self.text.find(" ", start, first) + 1)
         before = [Piece("…", False)] if start else []
         after = [Piece("…", False)] if end < len(self.text) else []
-        return before + [Piece(_one_line(text), marked) for text, marked in self.pieces(start, end)] + after
+        # Spaces of the same length, so that the spans still hold.
+        plain = replace(self, text=_HEADING_MARKS.sub(lambda marks: " " * len(marks[0]), self.text))
+        return before + [Piece(_one_line(text), marked) for text, marked in plain.pieces(start, end)] + after
 
     def pieces(self, start: int, end: int) -> list[Piece]:
         """That part of the text, cut at the matches."""

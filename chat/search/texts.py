@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from chat.messages.message import Message
 from chat.messages.parts import filename, is_attachment
 from chat.models import MessageNode, MessageRevision, Run
+from chat.search import subgraphs
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import place_of
@@ -21,7 +23,7 @@ def with_texts(conversation: Conversation, entries: list[Entry]) -> Iterator[tup
     """Reads the entries a batch at a time, so that a caller can stop early."""
     for batch in batches(entries, _BATCH):
         for entry in conversation.fill_readable(batch):
-            yield entry, _text_of(entry)
+            yield entry, text_of(entry.message, entry.question)
 
 
 def stored_after(conversation: Conversation, checkpoint_id: int) -> list[Entry]:
@@ -43,8 +45,8 @@ def run_errors(workflow: Workflow) -> list[tuple[str, str]]:
     return list(failed.values_list("head_ts", "error"))
 
 
-def _text_of(entry: Entry) -> str:
-    message, question = entry.message, entry.question or {}
+def text_of(message: Message, question: dict[str, Any] | None = None) -> str:
+    question = question or {}
     options = [[option["label"], option.get("description")] for option in question.get("options", ())]
     data = [
         _decoded(message.content),
@@ -79,6 +81,7 @@ def _flat(value: Any) -> str:
 def _for_the_index(workflow: Workflow, after: int) -> Iterator[str]:
     conversation = Conversation(workflow)
     yield from (text for _, text in with_texts(conversation, stored_after(conversation, after)))
+    yield from (text_of(each.message) for each in subgraphs.messages_after(conversation.reader, after))
     yield from (error for _, error in run_errors(workflow))
 
 

@@ -34,8 +34,10 @@ function markIn(root, word) {
 }
 
 // A tool's result is drawn inside the card of its call. An error is drawn below the last card.
+// A subgraph's message is not drawn.
 function placeOfHit() {
   const { depth } = bar.dataset;
+  if ("inSubgraph" in bar.dataset) return null;
   if (!depth) return document.getElementById("tail");
   return document.querySelector(`[data-result="${depth}"]`) ?? document.getElementById(`m${depth}`)?.closest(".card");
 }

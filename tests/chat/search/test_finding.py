@@ -3,11 +3,14 @@
 import json
 
 import pytest
-from langchain_core.messages import HumanMessage
+from deepagents import create_deep_agent
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from chat.models import Run
 from tests.support.api import said
+from tests.support.graphs import Scripted, T, calls, say, weather
+from workflows.models import Workflow
 
 # A text, a query that finds it, and what is marked.
 FOUND = [
@@ -101,6 +104,77 @@ def test_an_error_is_found_though_no_checkpoint_follows_it(api, new_saver):
         assert listed(api, word) == [api.thread().id]
         [hit] = hits(api.thread(), word)
         assert (hit["message_type"], hit["message_id"], marked(hit)) == ("error", None, [word])
+
+
+def test_a_subagents_messages_are_found_on_the_branch_that_called_it(api, saver, client):
+    replies = [
+        AIMessage("Hello."),
+        calls(("task", {"description": "Look outside", "subagent_type": "general-purpose"})),
+        calls(("weather", {"city": "Tromsø"})),
+        *map(AIMessage, ["It is bright.", "Go out.", "Another way."]),
+    ]
+    agent = create_deep_agent(Scripted(replies=replies), [weather], checkpointer=saver)
+    say(agent, "Hi")
+    thread, fork = api.thread(), agent.get_state(T).config
+    assert listed(api, "tromso") == []
+    say(agent, "Weather?")
+    called = thread.get("messages/")["head"]
+    say(agent, "Other", fork)
+
+    assert listed(api, "sun tromso") == [thread.id]
+    found = hits(thread, "tromso")
+    assert [(hit["message_type"], hit["head"]) for hit in found] == [("agent", called), ("tool", called)]
+    assert all(hit["subgraph"]["checkpoint_ns"].startswith("tools:") for hit in found)
+    client.force_login(api.user)
+    page = client.get(f"/workflows/{thread.id}/search/best/?q=sun", follow=True)
+    assert "inside general-purpose</span> <mark>Sun</mark> in Tromsø" in page.text
+    assert "Go out." in page.text
+    assert "Sun in Tromsø" in client.get(page.context["shown_hit"].step_href).text
+
+
+@pytest.mark.parametrize("durability", ["sync", "exit"])
+def test_calls_that_share_a_namespace_each_lead_to_their_own_branch(api, saver, durability):
+    def think(state):
+        return {"messages": [AIMessage(f"Pondering {state['messages'][-1].content}")]}
+
+    inner = StateGraph(MessagesState).add_node(think).add_edge(START, "think").compile(checkpointer=True)
+
+    def ask(state):
+        inner.invoke({"messages": [HumanMessage(state["messages"][-1].content)]})
+        return {"messages": [AIMessage("Done")]}
+
+    graph = StateGraph(MessagesState).add_node(ask).add_edge(START, "ask").compile(saver)
+    say(graph, "start", durability=durability)
+    thread, fork, heads = api.thread(), graph.get_state(T).config, {}
+    for fruit in ("apples", "pears"):
+        say(graph, fruit, fork, durability=durability)
+        heads[fruit] = thread.get("messages/")["head"]
+    for fruit, head in heads.items():
+        assert [hit["head"] for hit in hits(thread, f"pondering {fruit}")] == [head]
+
+
+@pytest.mark.parametrize("incremental", [True, False], ids=["blobs", "legacy"])
+def test_a_subgraph_is_found_as_it_works_and_repeats_no_message(api, incremental):
+    thread = api.create(title="-")
+    Workflow.objects.update(incremental=incremental)
+    thread.put("1", None, {"messages": said("shared")})
+    for step, texts in enumerate((["shared"], ["shared", "inner"], ["shared", "inner", "deeper"]), 2):
+        parent = str(step - 1) if step > 2 else None
+        thread.put(str(step), parent, {"messages": said(*texts)}, checkpoint_ns="helper:1")
+        assert listed(api, texts[-1]) == [thread.id]
+    assert [hit["subgraph"] for hit in (*hits(thread, "shared"), *hits(thread, "inner"))] == [
+        None,
+        {"checkpoint_ns": "helper:1", "thread_ts": "3"},
+    ]
+    Workflow.objects.get().blobs.filter(header__thread_ts="4").update(data=b"\xff")
+    assert len(hits(thread, "inner")) == 1
+
+
+def test_a_passage_has_no_markdown(api):
+    thread = api.create(title="-")
+    thread.put("1", None, {"messages": said("# Plan\n## Use **C#** and `F#` now")})
+    [hit] = hits(thread, "use")
+    assert "".join(piece["text"] for piece in hit["passage"]).strip() == "Plan Use C# and F# now"
 
 
 def test_a_question_and_a_runs_error_are_found(api):
