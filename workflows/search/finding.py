@@ -10,7 +10,7 @@ from workflows.models import Workflow
 from workflows.search import index, metadata, updating, words
 
 LONGEST_QUERY = 200
-SECONDS_TO_CATCH_UP = 20
+SECONDS_TO_CATCH_UP = 50  # a proxy usually gives up at 60
 
 
 class Found(NamedTuple):

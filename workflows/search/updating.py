@@ -22,10 +22,12 @@ _TRIES = 5
 _WORTH_COMPACTING = 100  # workflows indexed at once. After an import, it saves a quarter of the FTS5 table.
 
 
-def catch_up(workflows: QuerySet[Workflow] | None = None, seconds: float = math.inf) -> int:
+def catch_up(
+    workflows: QuerySet[Workflow] | None = None, seconds: float = math.inf, order: str = "-updated_at"
+) -> int:
     """Index what has changed, by default in all workflows. Gives how many were left for lack of time."""
     deadline = time.monotonic() + seconds
-    changed = _changed(Workflow.objects.all() if workflows is None else workflows)
+    changed = _changed(Workflow.objects.all() if workflows is None else workflows, order)
     for done, workflow_id in enumerate(changed):
         if time.monotonic() >= deadline:
             return len(changed) - done
@@ -51,7 +53,8 @@ def start_in_background() -> None:
 def _keep_up() -> None:
     while True:
         try:
-            connections.borrowing(catch_up)()
+            # In a random order, so that a search or another process is seldom reading the same workflow.
+            connections.borrowing(partial(catch_up, order="?"))()
         except Unavailable:
             logger.warning("The search index waits for the database.")
         except Exception:
@@ -59,10 +62,9 @@ def _keep_up() -> None:
         time.sleep(_SECONDS_BETWEEN_ROUNDS)
 
 
-def _changed(workflows: QuerySet[Workflow]) -> list[int]:
-    """The most recently active come first."""
+def _changed(workflows: QuerySet[Workflow], order: str) -> list[int]:
     unchanged = {f"search_state__{name}": F(name) for name in SearchState.COPIED}
-    return list(workflows.exclude(**unchanged).order_by("-updated_at").values_list("pk", flat=True))
+    return list(workflows.exclude(**unchanged).order_by(order).values_list("pk", flat=True))
 
 
 def _update(workflow_id: int) -> None:

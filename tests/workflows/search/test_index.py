@@ -40,7 +40,7 @@ def test_the_database_finds_what_a_scan_does_as_a_conversation_grows(api):
     rng = random.Random(0)
     vocabulary = sorted({"".join(rng.choices("abд1", k=rng.randint(1, 6))) for _ in range(900)})
     threads = {api.create(thread_id=name): [] for name in ("x", "y", "z")}
-    for step, size in enumerate((5, 20, 250)):
+    for step, size in enumerate((5, 20, 400)):
         for thread, texts in threads.items():
             texts.append(" ".join(rng.sample(vocabulary, size)))
             thread.put(str(step + 1), str(step) if step else None, {"messages": said(*texts)})
@@ -57,6 +57,15 @@ def test_the_database_finds_what_a_scan_does_as_a_conversation_grows(api):
             workflows = finding.find(Workflow.objects.all(), " ".join(asked), {}).workflows
             assert set(workflows.values_list("pk", flat=True)) == expected, asked
     assert SearchWords.objects.count() > len(threads)
+
+
+def test_a_long_conversation_loses_no_word(api):
+    vocabulary = [f"w{number}x" for number in range(1201)]
+    thread = api.create(title="-", thread_id="-")
+    thread.put("1", None, {"messages": said(" ".join(vocabulary))})
+    assert found(api, "w0x w600x w1200x") == [thread.id]
+    stored = [word for row in SearchWords.objects.all() for word in packing.unpack(row.packed)]
+    assert sorted(stored) == sorted(vocabulary)
 
 
 def test_only_what_is_new_is_read_whatever_the_dates(api, monkeypatch, django_assert_num_queries):
