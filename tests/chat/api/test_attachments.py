@@ -43,6 +43,21 @@ def test_an_image_is_served_to_those_who_may_read_it(api):
     assert colleague.client.get(image["url"]).status_code == 200
 
 
+def test_a_part_that_is_sent_back_keeps_its_image(api, settings):
+    image = thread_with(api, user("Look", "cat")).messages()[0]["parts"][1]
+    thread = api.create()
+    thread.say(["Again", image])
+    copy = thread.messages()[0]["parts"][1]
+    assert copy["url"].startswith(f"/api/v1/{thread.path}")
+    assert api.client.get(copy["url"]).getvalue() == base64.b64decode(png("cat"))
+
+    refusal = Api(User.objects.create_user("bob")).create().say(["Mine", image], status=400)
+    assert refusal["fields"] == {"content": ["The url of block 1 names no attachment."]}
+    large = thread_with(api, agent([stored(bytes(3000), "application/pdf")])).messages()[0]["parts"][0]
+    settings.THREADFOLD_MAX_BODY_BYTES = 10_000
+    thread.say([large] * 3, status=413)
+
+
 def test_anything_but_a_plain_image_is_only_a_download(api):
     parts = [
         stored(b"<svg onload='x()'/>", "image/svg+xml", "image"),
