@@ -5,9 +5,12 @@ from functools import cache
 from io import BytesIO
 from typing import Any
 
+from django.contrib.auth.views import redirect_to_login
 from django.http import FileResponse
+from django.urls import reverse
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
+from rest_framework.exceptions import NotAuthenticated
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.request import Request
 
@@ -38,6 +41,12 @@ class _AnyAccept(DefaultContentNegotiation):
 
 class AttachmentViews(WorkflowRoutes):
     content_negotiation_class: Any = _AnyAccept
+
+    def handle_exception(self, exc: Exception) -> Any:
+        """Someone who follows a link on a page, after their login has ended, is asked to log in."""
+        if isinstance(exc, NotAuthenticated) and "text/html" in self.request.headers.get("Accept", ""):
+            return redirect_to_login(reverse("conversation", args=[self.kwargs["id"]]))
+        return super().handle_exception(exc)
 
     @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
     def attachment(self, request: Request, id: int, key: str, name: str) -> FileResponse:

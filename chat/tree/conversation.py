@@ -88,6 +88,11 @@ class Conversation:
             return self.fill(self.select(tip, node.depth, node.depth))[0]
         return None
 
+    def added_by(self, tip: Tip) -> list[MessageNode]:
+        """The messages that a checkpoint added, in order. Of a replay, those that are new, if any are."""
+        added = self.strands.nodes(place_of(tip), tip.depth - tip.added + 1)
+        return [node for node in added if node.header_id == tip.pk] or added
+
     def alternatives(self, thread_ts: str, message_id: str | None, size: int) -> list[Alternative]:
         """The other messages that follow the same one, each with its newest continuation."""
         tip = self.tip(thread_ts)
@@ -97,8 +102,7 @@ class Conversation:
             if not nodes:
                 raise NotFound(f"Checkpoint {thread_ts} has no message {message_id}.")
         else:
-            added = self.strands.nodes(place_of(tip), tip.depth - tip.added + 1)
-            nodes = [node for node in added if node.header_id == tip.pk] or added
+            nodes = self.added_by(tip)
         found = []
         for place in self.strands.siblings(place_of(nodes[0])) if nodes else ():
             if place != place_of(nodes[0]) and (end := self.strands.newest_end(place)):

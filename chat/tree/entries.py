@@ -17,6 +17,7 @@ from chat.tree.strands import Place, place_of
 from threadfold.values import hash64, pack
 
 _HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
+_INLINE_MARKS = re.compile(r"(\*\*|`)([^\s*`](?:.{0,200}?\S)??)\1")
 _PREVIEWED = 2000  # characters, more than any preview needs
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-[0-9a-f]{4}-[0-9a-f]{12}")
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)
@@ -83,7 +84,7 @@ class Entry:
         )
         text = self.message.content
         if self.type in ("agent", "system"):
-            text = _HEADING_MARKS.sub("", text[:_PREVIEWED])
+            text = _INLINE_MARKS.sub(r"\2", _HEADING_MARKS.sub("", text[:_PREVIEWED]))
         return preview(text or calls or " ".join(attached), 100)
 
     @property

@@ -9,6 +9,7 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
         "file-Ab1.png": exports.PNG,
         "chat.html": b".",
     }
+    page.goto("/")
     page.get_by_role("link", name="Import", exact=True).click()
     upload = {"name": "export.zip", "mimeType": "application/zip", "buffer": exports.zipped(files)}
     page.get_by_label("File to import").set_input_files(upload)

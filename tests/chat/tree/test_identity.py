@@ -131,3 +131,5 @@ def test_previews_leave_out_markdowns_blocks_and_name_a_lone_image(api):
         "1", None, {"messages": [user("# of cats"), agent("## Count\n```py\n3\n```"), user("", "cat")]}
     )
     assert [node["preview"] for node in thread.get("tree/")["nodes"]] == ["# of cats", "Count 3", "[image]"]
+    thread.put("2", None, {"messages": [agent("**Total:** `x` is 2 ** 3 ** 4")]})
+    assert thread.get("tree/")["nodes"][-1]["preview"] == "Total: x is 2 ** 3 ** 4"
