@@ -78,6 +78,8 @@ def check_new_messages(count: int) -> None:
 
 def json_items(data: bytes) -> int:
     """About how many values JSON holds, without building them. Three bytes of it can take a hundred."""
+    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):  # `json.loads` takes UTF-16 too
+        data = data.decode(encoding, "replace").encode()
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     strings = unescaped.count(b'"') // 2
     if strings > 2 * options.MAX_ITEMS:  # even if half of them are keys

@@ -2,10 +2,11 @@
 
     threadfold shell -c "from tests.production.sample import make; make('tests/production/formats/2')"
 
-A dump that has been released is never changed.
+It needs the `sqlite3` program. A dump that has been released is never changed.
 """
 
 import json
+import subprocess
 from pathlib import Path
 
 from django.contrib.auth.models import User
@@ -21,6 +22,7 @@ from tests.support.api import Api, Thread, append, command, replace, said
 from tests.support.graphs import put, say
 
 SERDE = EncryptedSerializer.from_pycryptodome_aes(key=b"sixteen byte key")
+NOTES = " ".join(map(str, range(5000)))
 any_host = override_settings(ALLOWED_HOSTS=["*"])
 
 
@@ -49,9 +51,21 @@ def make(stem):
     for n in range(3):
         say(graphs.delta_echo.compile(saver), f"Say {n}", config("delta"))
     put(DjangoSaver(api.user, serde=SERDE), config("encrypted"), {"secret": ["kept"]})
+    first = put(saver, config("chunked"), {"notes": NOTES, "keys": {"b": 1, "a": 1}})
+    saver.put_writes(first, [("notes", f"{NOTES}!")], "task")
+    put(saver, first, {"notes": f"{NOTES}!", "keys": {"c": 1, "b": 1, "a": 1}})
+    approved = api.create(thread_id="approved", agent="notes", metadata={"user_id": "u-17"})
+    approved.say("Note: buy milk")
+    approved.say(resume={"decisions": [{"type": "approve"}]})
+    User.objects.create_user("bob")
+    api.call("POST", "shares/", {"workflow": approved.id, "user": "bob"}, 201)
+    api.get("workflows/", q="milk")  # which fills the search index
     Path(f"{stem}.json").write_text(json.dumps(everything(api)) + "\n")
     AuthToken.objects.all().delete()
-    Path(f"{stem}.sql").write_text("\n".join(connection.connection.iterdump()) + "\n")
+    # Python's own `iterdump` cannot read the search index's FTS5 table.
+    Path(f"{stem}.sql").write_bytes(
+        subprocess.check_output(["sqlite3", connection.settings_dict["NAME"], ".dump"])
+    )
 
 
 def everything(api):
@@ -70,7 +84,7 @@ def read():
     """Prints what the API gives, then checks that the conversations can go on."""
     command("migrate")
     command("verify")
-    api = Api(User.objects.get())
+    api = Api(User.objects.get(username="ada"))
     print(json.dumps(everything(api)))
     saver = DjangoSaver(api.user)
     resumed = graphs.nested_approval.compile(saver).invoke(Command(resume="yes"), config("waiting"))
@@ -81,4 +95,17 @@ def read():
     }
     api.thread("chat").say("Say more")
     assert api.thread("chat").texts() == ["Say an edit", "an edit", "Say more", "more"]
+    assert [each["thread_id"] for each in api.get("workflows/", q="an edit")["results"]] == ["chat"]
+    mix_with_new_rows(saver)
     command("verify")
+
+
+def mix_with_new_rows(saver):
+    """A checkpoint in chunks on top of the stored ones, then a copy and a removal of both kinds."""
+    old = saver.get_tuple(config("chat"))
+    values = {**old.checkpoint["channel_values"], "notes": NOTES}
+    put(saver, old.config, values)
+    saver.copy_thread("chat", "copy")
+    saver.prune(["chat"])
+    for name in ("chat", "copy"):
+        assert saver.get(config(name))["channel_values"] == values

@@ -55,8 +55,9 @@ def test_a_released_format_opens_whole_and_so_does_its_backup(dump, threadfold, 
     assert within(expected, read(threadfold, THREADFOLD_HOME=str(tmp_path / "restored"))) == expected
 
 
-def test_sqlite_moves_to_postgresql_whose_backup_restores(own_postgres, threadfold, tmp_path):
-    expected = restore(FORMATS / "1.sql", tmp_path / "home")
+@pytest.mark.parametrize("dump", ["1.sql", "2.sql"])
+def test_sqlite_moves_to_postgresql_whose_backup_restores(dump, own_postgres, threadfold, tmp_path):
+    expected = restore(FORMATS / dump, tmp_path / "home")
     moved, restored = own_postgres.create("moved"), own_postgres.create("restored")
     threadfold("migrate")
     threadfold(*DUMP, tmp_path / "all.jsonl")
