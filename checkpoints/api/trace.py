@@ -1,7 +1,5 @@
 """The route for the trace."""
 
-from collections.abc import Iterator
-from typing import Any
 
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
@@ -10,11 +8,11 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from checkpoints.api.checkpoints import DERIVED_HELP
-from checkpoints.encoding.json import plain, plain_fields
+from checkpoints.encoding.json import plain_fields
 from checkpoints.errors import NotFound
 from checkpoints.inspector import trace
+from checkpoints.inspector.reconstruction import by_channel, plain_changes
 from checkpoints.inspector.states import derived_values
-from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from workflows.api.base import AnyJSON, AsciiJSONRenderer, JSONObject, Text, WorkflowRoutes
 from workflows.api.streaming import JSONLinesRenderer, json_lines
@@ -52,12 +50,10 @@ class TraceViews(WorkflowRoutes):
         head = reader.head(asked.get("head"))
         as_lines = isinstance(request.accepted_renderer, JSONLinesRenderer)
         if asked["thread"] == "full":
+            changes = plain_changes(reader, head)
             if as_lines:
-                return json_lines(request, _changes(reader, head))
-            by_channel: dict[str, list[dict[str, Any]]] = {}
-            for change in _changes(reader, head):
-                by_channel.setdefault(change.pop("channel"), []).append(change)
-            return Response({"thread": "full", "channel_changes": by_channel})
+                return json_lines(request, changes)
+            return Response({"thread": "full", "channel_changes": by_channel(changes)})
         if head is None:
             raise NotFound("This workflow has no checkpoints yet.")
         if asked["thread"] != "latest":
@@ -74,8 +70,3 @@ class TraceViews(WorkflowRoutes):
         return Response(
             {**place, "channel_values": values, **({"derived_values": derived} if derived else {})}
         )
-
-
-def _changes(reader: Reader, head: CheckpointHeader | None) -> Iterator[dict[str, Any]]:
-    for change in trace.changes(reader, head) if head else ():
-        yield {**change._asdict(), "value": plain(change.value)}

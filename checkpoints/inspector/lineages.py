@@ -77,22 +77,15 @@ def callers(reader: Reader, header: CheckpointHeader) -> list[CheckpointHeader]:
     return found
 
 
-def unfinished(reader: Reader, header: CheckpointHeader) -> list[Task]:
-    """The tasks from a checkpoint that are running, waiting, failed or yet to start, with their subgraphs."""
-    tasks = [task for task in tasks_from(reader, header) if not task.finished or task.error]
-    find_subgraphs(reader, [(header, task) for task in tasks])
-    return tasks
-
-
 def failure(reader: Reader, header: CheckpointHeader) -> list[Failure]:
     """The task that failed from a checkpoint, then the one that failed in its subgraph, and so on."""
     return list(islice(_failures(reader, header), _DEEPEST))
 
 
 def _failures(reader: Reader, header: CheckpointHeader) -> Iterator[Failure]:
-    for task in unfinished(reader, header):
-        if task.error:
-            yield Failure(header, task)
-            if task.subgraphs and (inner := subgraph_head(reader, task.subgraphs[-1])):
-                yield from _failures(reader, inner)
-            return
+    failed = (task for task in tasks_from(reader, header) if task.error and not task.finished)
+    if task := next(failed, None):
+        find_subgraphs(reader, [(header, task)])
+        yield Failure(header, task)
+        if task.subgraphs and (inner := subgraph_head(reader, task.subgraphs[-1])):
+            yield from _failures(reader, inner)

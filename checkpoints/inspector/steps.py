@@ -19,7 +19,8 @@ from checkpoints.store.reader import Reader
 from threadfold.records import Write
 from workflows.db.batches import batches
 
-_NOT_NODES = {"__input__", "__interrupt__", "__snapshot_bumps__"}  # LangGraph's own keys in `versions_seen`
+_BUMPS = "__snapshot_bumps__"
+_NOT_NODES = {"__input__", "__interrupt__", _BUMPS}  # LangGraph's own keys in `versions_seen`
 _BATCH = 100
 MOST_SEARCHED = 2000  # steps that one page looks through for the changes of a channel
 
@@ -170,16 +171,41 @@ def _makers(
     Several children can share a parent, so its tasks alone do not tell. `versions_seen` names the
     nodes that an edge started. Those that a `Send` started leave no mark there.
     """
-    seen = checkpoint_field(header, "versions_seen", dict)
-    seen_before = checkpoint_field(parent, "versions_seen", dict) if parent else {}
-    marked = [node for node in seen if node not in _NOT_NODES and seen[node] != seen_before.get(node)]
-    if not seen:  # the writer keeps no such record
+    source = header.metadata_value("source")
+    if source == "input":  # it discards the tasks before it, though it marks them as seen
+        return [], []
+    seen, seen_before = _versions_seen(header), _versions_seen(parent) if parent else {}
+    started = [node for node in seen if seen[node].items() - seen_before.get(node, {}).items()]
+    if not checkpoint_field(header, "versions_seen", dict):  # the writer keeps no such record
         made_by = [task for task in tasks if task.finished]
-    elif header.metadata_value("source") == "loop":
-        made_by = [task for task in tasks if task.node in marked or task.send is not None]
-    else:  # an input, a fork or an edit, which takes over at most the tasks that had finished
-        made_by = [task for task in tasks if task.node in marked and task.finished]
-    return list(dict.fromkeys([*(task.node for task in made_by if task.node), *marked])), made_by
+    elif source == "loop":
+        started = [node for node in seen if node in started or node not in seen_before]
+        ran = [task for task in tasks if task.node in started or task.send is not None or task.is_handler]
+        made_by = [task for task in ran if not task.handled]
+    else:  # a fork or an edit, which takes over at most the tasks that had finished
+        made_by = [task for task in tasks if task.node in started and task.finished]
+    # With `durability="exit"` a checkpoint stands for many rounds of tasks, and only the first is known.
+    later = [node for node in started if all(task.node != node for task in tasks)]
+    return list(dict.fromkeys([*(task.node for task in made_by if task.node), *later])), made_by
+
+
+def _versions_seen(header: CheckpointHeader) -> dict[str, dict[str, str]]:
+    """By node, the versions of the channels that started it.
+
+    The snapshot of a `DeltaChannel` adds entries to nodes that did not run. Those are left out.
+    """
+    stored = checkpoint_field(header, "versions_seen", dict)
+    seen = {node: versions for node, versions in stored.items() if isinstance(versions, dict)}
+    bumps = seen.get(_BUMPS, {})
+    return {
+        node: {
+            channel: str(version)
+            for channel, version in versions.items()
+            if bumps.get(f"{node}|{channel}") != version
+        }
+        for node, versions in seen.items()
+        if node not in _NOT_NODES
+    }
 
 
 def _with_subgraphs(reader: Reader, steps: list[Step]) -> list[Step]:

@@ -22,7 +22,8 @@ from workflows.limits import storable
 
 ANSWER = "__answer__"  # the channel of a write that records how an interrupt was answered
 _NO_TASK = "00000000-0000-0000-0000-000000000000"  # the id of what a `Command` from outside writes
-_NOT_OUTPUT = {ERROR, INTERRUPT, RESUME, "__error_source_node__"}
+_HANDLED = "__error_source_node__"  # written beside an error that goes to an error handler
+_NOT_OUTPUT = {ERROR, INTERRUPT, RESUME, _HANDLED}
 _EDGE, _JOIN = "branch:to:", "join:"  # the channels that make a node due
 _EDGE_PATH = re.compile(r"~__pregel_pull, (.+?)(?:, node_error_handler|, \d{10}|$)")
 _SEND_PATH = re.compile(r"~__pregel_push, (\d{10})")
@@ -41,6 +42,8 @@ class Task:
     send: int | None = None  # the number of the `Send` that started it
     calls: list[ToolCall] = field(default_factory=list)  # what that `Send` asked a tool node to run
     finished: bool = False
+    handled: bool = False  # it failed, and an error handler ran in its place
+    is_handler: bool = False
     # A task keeps its error and its interrupts when it is run again and finishes.
     error: str | None = None
     interrupts: list[dict[str, Any]] = field(default_factory=list)  # each is {id, value}
@@ -55,15 +58,17 @@ class Task:
 
 def tasks_from(reader: Reader, header: CheckpointHeader, writes: Iterable[Write] | None = None) -> list[Task]:
     """The tasks that start from a checkpoint. Pass its `writes` if you have read them already."""
+    pending = list(reader.writes([header])[header.pk] if writes is None else writes)
     by_task: dict[str, list[Write]] = {}
-    for write in reader.writes([header])[header.pk] if writes is None else writes:
+    for write in pending:
         if write.task_id != _NO_TASK and write.channel != ANSWER:
             by_task.setdefault(write.task_id, []).append(write)
     sent = list(_sent(reader, header))
     due = {task.id: task for task in (*_triggered(reader, header), *sent)}
+    added = {task.id: task for task in (*_handlers(header, pending), *_sent_from_outside(header, pending))}
     tasks = []
     for task_id, own in by_task.items():
-        task = due.pop(task_id, None) or _named_by_path(task_id, own[0].task_path, sent)
+        task = due.pop(task_id, None) or added.get(task_id) or _named_by_path(task_id, own[0].task_path, sent)
         _note_outcome(task, own)
         tasks.append(task)
     written = {(task.node, task.send) for task in tasks}
@@ -98,6 +103,7 @@ def _note_outcome(task: Task, writes: list[Write]) -> None:
         elif write.channel == INTERRUPT:
             data = plain_item(write.item)
             task.interrupts += map(_interrupt, data if isinstance(data, list) else [data])
+        task.handled |= write.channel == _HANDLED
         task.finished |= write.channel not in _NOT_OUTPUT
 
 
@@ -134,15 +140,37 @@ def _is_complete(reader: Reader, header: CheckpointHeader, join: str) -> bool:
 
 
 def _sent(reader: Reader, header: CheckpointHeader) -> Iterator[Task]:
-    """The tasks that `Send`s ask for. A `Send` is stored as its node and its argument."""
+    """The tasks that a checkpoint's `Send`s ask for."""
     source = header.contents.sources.get(TASKS)
     if TASKS not in (header.channel_keys or ()) or (source and not source.weight):  # an empty list weighs 0
         return
     sends = plain(reader.value(header, TASKS) or [])
-    for number, send in enumerate(sends if isinstance(sends, list) else []):
+    yield from _tasks_of_sends(header, sends if isinstance(sends, list) else [])
+
+
+def _sent_from_outside(header: CheckpointHeader, writes: list[Write]) -> Iterator[Task]:
+    """The tasks of a run that was started with `Command(goto=Send(...))`."""
+    sends = [plain_item(each.item) for each in writes if (each.task_id, each.channel) == (_NO_TASK, TASKS)]
+    return _tasks_of_sends(header, sends)
+
+
+def _tasks_of_sends(header: CheckpointHeader, sends: list[Any]) -> Iterator[Task]:
+    """A `Send` is stored as its node and its argument."""
+    for number, send in enumerate(sends):
         readable = isinstance(send, list) and len(send) > 1 and isinstance(send[0], str)
         node, argument = send[:2] if readable else ("", None)
         yield Task(_task_id(header, node, "__pregel_push", str(number)), node, number, _tool_calls(argument))
+
+
+def _handlers(header: CheckpointHeader, writes: list[Write]) -> Iterator[Task]:
+    """The tasks that may have handled an error: that of the node's own handler, or of the graph's."""
+    for write in writes:
+        if write.channel == _HANDLED:
+            failed = plain_item(write.item)
+            trigger = ("__pregel_push", "node_error_handler", write.task_id)
+            for node in (f"__error_handler__{failed}", "__default_error_handler__"):
+                task_id = _task_id(header, node, *trigger, inside=f"{failed}:{write.task_id}|")
+                yield Task(task_id, node, is_handler=True)
 
 
 def _tool_calls(argument: Any) -> list[ToolCall]:
@@ -155,11 +183,14 @@ def _tool_calls(argument: Any) -> list[ToolCall]:
     ]
 
 
-def _task_id(header: CheckpointHeader, node: str, *trigger: str) -> str:
-    """The id that LangGraph gives a task: a hash of its checkpoint, place, step, node and trigger."""
+def _task_id(header: CheckpointHeader, node: str, *trigger: str, inside: str = "") -> str:
+    """The id that LangGraph gives a task: a hash of its checkpoint, place, step, node and trigger.
+
+    An error handler's place is `inside` the task that failed.
+    """
     step = header.metadata_value("step")
     parts = [
-        _below(header.checkpoint_ns, node),
+        _below(header.checkpoint_ns, inside + node),
         str(step + 1 if isinstance(step, int) else 0),
         node,
         *trigger,

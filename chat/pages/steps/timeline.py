@@ -52,7 +52,7 @@ class Row:
     address: str
     selected: bool = False
     number: int | None = None
-    state: str = ""  # of a task: `failed`, `waiting`, `paused`, `running`, `unfinished` or `ran`
+    state: str = ""  # of a task; see `Timeline._state`
     duration: str = ""
     glimpses: list[str] = field(default_factory=list)
     subgraphs: list[Subgraph] = field(default_factory=list)
@@ -73,15 +73,18 @@ class Timeline:
         )
         return Lane(self._rows(page.steps, head), older or "")
 
-    def _rows(self, found: list[Step], head: CheckpointHeader) -> list[Row]:
+    def _rows(self, found: list[Step], head: CheckpointHeader, *, returned: bool = False) -> list[Row]:
+        """`returned` is for a subgraph whose caller has finished, so that nothing in it can go on."""
         children = lineages.children(self._reader, [step.parent for step in found if step.parent])
         rows, following = [], None
         for step in found:
+            is_end_of_run = following is None or following.source == "input"
             for task in step.next_tasks:
                 is_due = step.header == head and not task.finished
-                if task.error or task.interrupts or is_due or (task.subgraphs and not following):
+                if task.error or task.interrupts or is_due or (task.subgraphs and is_end_of_run):
                     shown_above = following is not None and task in following.made_by
-                    rows.append(self._task_row(step, task, is_due, with_subgraphs=not shown_above))
+                    state = self._state(task, is_due, returned)
+                    rows.append(self._task_row(step, task, state, is_due, with_subgraphs=not shown_above))
             rows.append(self._step_row(step, children.get(step.header.parent_id or 0, [])))
             following = step
         return rows
@@ -105,9 +108,9 @@ class Timeline:
             ],
         )
 
-    def _task_row(self, step: Step, task: Task, is_due: bool, *, with_subgraphs: bool) -> Row:
-        state = self._state(task, is_due)
-        told = [task.error] if task.error else [summary(each["value"]) for each in task.interrupts]
+    def _task_row(self, step: Step, task: Task, state: str, is_due: bool, *, with_subgraphs: bool) -> Row:
+        asked = [summary(each["value"]) for each in task.interrupts]
+        told = [task.error] if task.error and state != "waiting" else asked
         return Row(
             id=f"task-{step.header.pk}-{step.next_tasks.index(task)}",
             title=task.label,
@@ -117,14 +120,20 @@ class Timeline:
             subgraphs=[self._subgraph(name, None, is_due) for name in task.subgraphs if with_subgraphs],
         )
 
-    def _state(self, task: Task, is_due: bool) -> str:
-        if is_due and self._reader.workflow.status == Workflow.Status.RUNNING:
+    def _state(self, task: Task, is_due: bool, returned: bool) -> str:
+        """A task keeps its old error and interrupts, so only the workflow's status tells which came last."""
+        status, goes_on = self._reader.workflow.status, is_due and not returned
+        if goes_on and status == Workflow.Status.RUNNING:
             return "running"
+        if goes_on and task.interrupts and (status == Workflow.Status.INPUT_REQUIRED or not task.error):
+            return "waiting"
         if task.error:
-            return "failed"
+            return "recovered" if task.finished else "failed"
         if task.interrupts:
-            return "waiting" if is_due else "paused"
-        return "unfinished" if is_due else "ran"
+            return "paused"
+        if is_due:
+            return "exited" if returned else "unfinished"  # as `Command(graph=Command.PARENT)` exits
+        return "ran"
 
     def _subgraph(self, namespace: str, made: CheckpointHeader | None, open_at_first: bool) -> Subgraph:
         opened, shut = (set(self._query[name] or ()) - {namespace} for name in ("open", "shut"))
@@ -145,7 +154,8 @@ class Timeline:
             self._opened += 1
             found, rest = steps.page(self._reader, head, _STEPS_PER_SUBGRAPH, most=_GLIMPSES)
             older = address_at(rest, within=namespace, start=rest.thread_ts) if rest else ""
-            shown.lane, shown.version = Lane(self._rows(found, head), older), head.thread_ts
+            rows = self._rows(found, head, returned=made is not None)
+            shown.lane, shown.version = Lane(rows, older), head.thread_ts
             shown.messages = address_at(head, "step_messages") if message_channel(head) else ""
         return shown
 

@@ -7,11 +7,12 @@ import re
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, interrupt
 
 from chat.transcripts.demo import failed_run
 from checkpoints.models import CheckpointBlob
 from tests.support.api import eventually, said
-from tests.support.graphs import approval, calls, echo, say
+from tests.support.graphs import T, approval, calls, echo, say
 from workflows.db import connections
 from workflows.models import Share
 
@@ -132,6 +133,44 @@ def test_an_interrupt_and_a_fork_are_marked(api, saver, visitor):
     assert "This graph has no messages" in visitor.open(f"/{other.path}").text
     assert "left" not in visitor.follow("its steps").part("timeline")
     assert '"left" → "far left"' in visitor.follow("branch 1").part("timeline")
+
+
+def one_node(name, work):
+    return StateGraph(MessagesState).add_node(name, work).add_edge(START, name)
+
+
+def test_a_node_that_is_tried_again_is_shown_as_it_now_stands(api, saver, visitor):
+    errors = [ValueError("Offline")]
+
+    def book(_):
+        if errors:
+            raise errors.pop()
+        interrupt("Pay?")
+
+    graph = one_node("book", book).compile(saver)
+    with pytest.raises(ValueError, match="Offline"):
+        say(graph, "Book it")
+    address = f"/{api.thread().path}steps/"
+    assert "book failed ValueError('Offline')" in visitor.open(address).part("timeline")
+    graph.invoke(None, T)
+    assert 'book waiting "Pay?"' in visitor.open(address).part("timeline")
+    graph.invoke(Command(resume="yes"), T)
+    assert "book recovered ValueError('Offline')" in visitor.open(address).part("timeline")
+
+
+def test_a_handover_to_the_parent_graph_is_not_unfinished(api, saver, visitor):
+    sales = one_node("transfer", lambda _: Command(graph=Command.PARENT, goto="support")).compile()
+    say(one_node("sales", sales).add_node("support", lambda _: {}).compile(saver), "Help")
+    visitor.open(f"/{api.thread().path}steps/").follow("Inside sales")
+    assert "transfer exited" in visitor.part("timeline")
+
+
+def test_a_subgraph_whose_result_a_new_input_discarded_can_still_be_opened(api, saver, visitor):
+    builder = one_node("research", echo.compile()).add_node("ask", lambda _: interrupt("Go?"))
+    graph = builder.add_edge(START, "ask").compile(saver)
+    say(graph, "One")
+    say(graph, "Two")
+    assert len(visitor.open(f"/{api.thread().path}steps/").links("Inside research")) == 2
 
 
 def test_a_message_leads_to_its_step_and_back_from_any_page(api, saver, visitor):
