@@ -30,14 +30,15 @@ def missing_results(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
     """A result for each call that the end of the history leaves unanswered."""
     answered = set()
     for message in reversed(messages):
-        if not isinstance(message, ToolMessage):
+        if isinstance(message, ToolMessage):
+            answered.add(message.tool_call_id)
+        elif not isinstance(message, SystemMessage):
             calls = _calls(message)
             return [
                 _no_result(call, f"{message.id}-{n}")
                 for n, call in enumerate(calls)
                 if call["id"] not in answered
             ]
-        answered.add(message.tool_call_id)
     return []
 
 

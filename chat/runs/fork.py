@@ -68,7 +68,9 @@ class Opening:
         reader, state = self._conversation.reader, self._state(base)
         kept = self._messages(base, state)
         in_subgraph = reader.headers.exclude(lineage=0).filter(thread_ts__gt=base.thread_ts).exists()
-        if in_subgraph or reader.value(base, TASKS) or missing_results([each for _, each in kept]):
+        # `ToolNode` runs the calls of the last reply, whatever has been said since.
+        waiting_calls = missing_results([each for _, each in kept if each.type in ("ai", "tool")])
+        if in_subgraph or reader.value(base, TASKS) or waiting_calls:
             return None
         control = {c: value for c, value in reader.values(base).items() if is_routing(c)}
         state = self._with_messages({**state, **control}, [*kept, self._dumped(message)])

@@ -83,9 +83,15 @@ class Waiting:
     @cached_property
     def next_nodes(self) -> list[str]:
         """The nodes that could run from here without an answer, and without trying a failure again."""
-        if self.questions or any(each.task.error and not each.task.finished for each in self.tasks):
+        if self.questions or self._has_failed:
             return []
         return list(dict.fromkeys(each.task.node for each in self.tasks))
+
+    @property
+    def _has_failed(self) -> bool:
+        """A task keeps its error when it is tried again and then comes to a breakpoint."""
+        has_error = any(each.task.error and not each.task.finished for each in self.tasks)
+        return has_error and not (self.last_run and self.last_run.paused)
 
     @cached_property
     def has_moved_on(self) -> bool:

@@ -9,10 +9,11 @@ from typing import Annotated
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
-from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.func import task
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 from langgraph.runtime import Runtime
 from langgraph.store.memory import InMemoryStore
 from langgraph.types import Send, interrupt
@@ -129,6 +130,12 @@ nested_beside_breakpoint = chain(beside_breakpoint.compile())
 _hidden = [_drafts_then_pauses]  # LangGraph cannot find it by looking at the node, as when a tool calls it
 beside_hidden_breakpoint = side_by_side(a=asker("a"), b=lambda state: _hidden[0].invoke(state))
 asks_then_pauses = chain(chain(asker("a"), _worker("send")).compile(interrupt_before=["n1"]))
+pauses_twice = chain(chain(_worker("draft"), _worker("send")).compile(interrupt_before=["n0", "n1"]))
+noted_before_tools = chain(
+    lambda state: {"messages": [Caller().invoke(state["messages"])]},
+    lambda state: {"messages": [SystemMessage("This needs a review.")]},
+    ToolNode([send]),
+).compile(interrupt_before=["n2"])
 _stateless = chain(_worker("inner")).compile(checkpointer=False)
 stateless = chain(_stateless, lambda state: _stateless.invoke(state))
 stepwise = chain(_worker("draft"), lambda state: _worker(f"saw {state['messages'][-1].text}")(state)).compile(

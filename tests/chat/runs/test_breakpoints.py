@@ -94,6 +94,27 @@ def test_an_interrupt_stays_answered_when_its_subgraph_then_comes_to_a_breakpoin
     assert (done, thread.status) == (["a:yes", "send"], "idle")
 
 
+def test_a_subgraph_that_failed_once_can_be_continued_from_its_next_breakpoint(host):
+    thread = host("pauses_twice")
+    thread.say("hi")
+    faults.append("draft")
+    thread.post(f"runs/{thread.say(**GO_ON)['run_id']}/retry/", status=200, wait="true")
+    assert (done, paused_before(thread)) == (["draft"], ["n0"])
+    thread.say(**GO_ON)
+    assert done == ["draft", "send"]
+
+
+def test_a_message_does_not_run_a_call_that_another_message_already_follows(host):
+    thread = host("noted_before_tools")
+    thread.say(call("send", to="ann"))
+    thread.say("no")
+    assert (done, "not run" in " ".join(thread.texts())) == ([], True)
+    thread.say(call("send", to="bob"), replace_message_id=thread.messages()[0]["message_id"])
+    thread.post("state/", {"values": {"messages": [{"role": "user", "content": "wait"}]}})
+    thread.say("no")
+    assert done == []
+
+
 def test_continue_never_runs_the_call_that_waits_on_another_branch(host):
     thread = host("remembering_before_tools")
     older = thread.say(call("send", to="ann"))["head"]

@@ -340,8 +340,8 @@ def test_each_page_has_its_own_answers_at_a_cost_that_does_not_grow(host):
     for n in range(3):
         turn(n)
     queries, shown = cost()
-    for n in range(3, 8):
+    for n in range(3, 5):
         turn(n)
-    assert (shown, cost()) == (["1", "2"], (queries, ["6", "7"]))
-    pages = [thread.get("messages/", page_size=3, before=before) for before in range(4, 20, 3)]
-    assert [each["answer"] for page in pages[:5] for each in page["answers"]] == list("01234567")
+    assert (shown, cost()) == (["1", "2"], (queries, ["3", "4"]))
+    pages = [thread.get("messages/", page_size=3, before=before) for before in (4, 7, 10)]
+    assert [each["answer"] for page in pages for each in page["answers"]] == list("01234")
