@@ -20,14 +20,17 @@ def subgraphs_to_hold(graph: Pregel, waiting: Waiting, last_run: Run | None) -> 
     succeed, they are held only if the agent is known to have breakpoints in subgraphs.
     """
     cut_short = last_run and last_run.status != Run.Status.SUCCEEDED and not inputs.held(last_run)
-    if cut_short and not has_inner_breakpoints(graph):
+    if cut_short and not nodes_with_inner_breakpoints(graph):
         return []
     return list(_between_steps(waiting.tasks))
 
 
-def has_inner_breakpoints(graph: Pregel) -> bool:
-    inner = (each for _, each in graph.get_subgraphs(recurse=True) if isinstance(each, Pregel))
-    return any(each.interrupt_before_nodes or each.interrupt_after_nodes for each in inner)
+def nodes_with_inner_breakpoints(graph: Pregel) -> set[str]:
+    return {
+        path.partition("|")[0]  # a subgraph's path is the nodes that lead to it, the outermost first
+        for path, inner in graph.get_subgraphs(recurse=True)
+        if isinstance(inner, Pregel) and (inner.interrupt_before_nodes or inner.interrupt_after_nodes)
+    }
 
 
 def _between_steps(tasks: Iterable[StoredTask]) -> Iterator[str]:

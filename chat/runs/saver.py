@@ -20,6 +20,7 @@ from chat.runs.remembering import checkpoint_to_resume, remembers
 from checkpoints.encoding.json import json_item
 from checkpoints.inspector.states import is_control
 from checkpoints.inspector.tasks import ANSWER
+from checkpoints.store import quota
 from checkpoints.store.local import LocalStore
 from checkpoints.store.pending import write_pending
 from checkpoints.store.writer import write
@@ -113,7 +114,8 @@ class _RunStore(LocalStore):
 
     @borrowing
     def put_writes(self, address: Address, writes: Sequence[Write]) -> None:
-        with writing():
+        # A refusal would lose the result of a tool that has run. The next checkpoint is refused instead.
+        with writing(), quota.waived():
             self._fence()
             write_pending(self.owner_id, address, writes, create=False)
             progress.note_writes(self._run, writes)
