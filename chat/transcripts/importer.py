@@ -73,7 +73,7 @@ class _Import:
         self._keys = _keys(transcript)
         _give_ids(transcript, self._keys)
         self._items = [[_item(each, line.number) for each in line.messages] for line in self._lines]
-        checkpoints = workflow.headers.filter(lineage=0).order_by("-thread_ts")
+        checkpoints = Reader(workflow, None).headers.filter(lineage=0).order_by("-thread_ts")
         self._stored = {ts[-_KEY_DIGITS:]: ts for ts in checkpoints.values_list("thread_ts", flat=True)}
 
     def run(self) -> int:

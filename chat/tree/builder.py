@@ -67,6 +67,10 @@ class Branch:
     def depth(self) -> int:
         return len(self._nodes) - 1
 
+    @property
+    def first_digest(self) -> int | None:
+        return self._nodes[1].digest if self.depth else None
+
     def has_id(self, message_id: str) -> bool:
         return ident_of(message_id) in self._depths
 

@@ -112,6 +112,14 @@ class ListChange:
         return [*(arrival for arrival in found if arrival.position < window[0].position), *window]
 
 
+def without_renamed(arrivals: list[Arrival], earlier: list[Arrival]) -> list[Arrival]:
+    """Drop each arrival that repeats an earlier one which had no id."""
+    unnamed = _Pool(
+        [each.message for each in earlier], lambda message: None if message.id else message.digest
+    )
+    return [arrival for arrival in arrivals if not unnamed.take(arrival.message.digest)]
+
+
 class _Pool:
     """Messages that can each be taken once, by a key. Those whose key is `None` are left out."""
 

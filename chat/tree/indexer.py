@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from chat.messages.message import Message, preview, read_item, read_write
 from chat.models import Tip
 from chat.tree.builder import Branch
-from chat.tree.diff import Arrival, ListChange
+from chat.tree.diff import Arrival, ListChange, without_renamed
 from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
@@ -105,8 +105,7 @@ def _arrivals(workflow: Workflow, step: Step, branch: Branch, *, limited: bool =
     """A checkpoint that is being written is `limited`. One that is already stored cannot be refused."""
     channel = workflow.message_channel
     if channel not in step.state and channel in step.header.delta_channels():
-        # A write may repeat the whole branch, as an `Overwrite` does.
-        return list(_arrivals_in_writes(workflow, step.header, -branch.depth if limited else None))
+        return _arrivals_in_writes(workflow, step.header, branch, limited)
     unchanged = step.before is not None and step.before.get(channel) == step.state.get(channel)
     if unchanged and branch.depth > 0 and not step.superseded:
         return []
@@ -121,19 +120,27 @@ def _arrivals(workflow: Workflow, step: Step, branch: Branch, *, limited: bool =
     return appended + ListChange(before + superseded if superseded else before, after).arrivals(branch.has_id)
 
 
-def _arrivals_in_writes(workflow: Workflow, header: CheckpointHeader, added: int | None) -> Iterable[Arrival]:
+def _arrivals_in_writes(
+    workflow: Workflow, header: CheckpointHeader, branch: Branch, limited: bool
+) -> list[Arrival]:
     """A `DeltaChannel`'s new messages are the writes of the step that led here."""
     if header.parent_id is None:
-        return
+        return []
     parent = CheckpointHeader(pk=header.parent_id, lineage=0, thread_ts=header.parent_ts or "")
     writes = Reader(workflow, None).writes([parent], [workflow.message_channel])[parent.pk]
+    added = -branch.depth  # a write may repeat the whole branch, as an `Overwrite` or a subgraph's does
+    found: list[Arrival] = []
     for write, write_id in writes.items():
-        messages = read_write(write.item, added)
-        if added is not None:
-            added += len(messages)
-        for position, message in enumerate(messages):
-            if message:
-                yield Arrival(message, position, write_id)
+        messages = read_write(write.item, added if limited else None)
+        added += len(messages)
+        arrivals = [Arrival(message, n, write_id) for n, message in enumerate(messages) if message]
+        first = branch.first_digest or (found[0].message.digest if found else None)
+        all_have_ids = all(arrival.message.id for arrival in arrivals)
+        if len(arrivals) > 1 and all_have_ids and arrivals[0].message.digest == first:
+            # It is the whole list, in which a subgraph has given an id to each message that had none.
+            arrivals = without_renamed(branch.without_known(arrivals), found)
+        found += arrivals
+    return found
 
 
 def items_of(value: Value | None) -> list[Item]:

@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from langchain_core.load.mapping import SERIALIZABLE_MAPPING
+
+# LangGraph has no public name for the classes that its serialiser builds by default.
 from langgraph.checkpoint.serde._msgpack import SAFE_MSGPACK_TYPES
 
 from checkpoints.encoding.json import json_item, plain

@@ -6,7 +6,7 @@ from typing import Annotated, TypedDict
 import pytest
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.channels.delta import DeltaChannel
-from langgraph.graph import START, StateGraph
+from langgraph.graph import START, StateGraph, add_messages
 
 from chat.tree.conversation import Conversation
 from chat.tree.versions import unfolded, versions
@@ -73,6 +73,16 @@ def test_a_delta_channels_snapshot_repeats_no_message_with_an_image(saver, api):
         graph.compile(saver).invoke({"messages": [user("Look", word)]}, T)
     thread = api.thread()
     assert read(thread, "") == [text for word in "abcd" for text in (f"Look+{word}", "Seen")]
+
+
+@each_durability
+def test_a_subgraph_that_gives_a_delta_channels_message_an_id_does_not_repeat_it(saver, api, durability):
+    subgraph = one_node(lambda state: {"messages": [AIMessage("Noted")]}, add_messages).compile()
+    graph = one_node(subgraph, DeltaChannel(graphs.add_batches)).compile(saver)
+    graph.invoke({"messages": [("user", "Yes")]}, T, durability=durability)
+    assert api.thread().texts() == ["Yes", "Noted"]
+    command("reindex")
+    assert api.thread().texts() == ["Yes", "Noted"]
 
 
 def test_a_reply_that_shares_an_id_can_be_regenerated(api, saver):
