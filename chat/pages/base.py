@@ -22,10 +22,11 @@ from workflows.moment import at_one_moment
 _View = Callable[..., HttpResponse]
 
 
-def page(*methods: str, open_to_readers: bool = False) -> Callable[[_View], _View]:
+def page(*methods: str, open_to_readers: bool = False, download: bool = False) -> Callable[[_View], _View]:
     """A view with an `id` in its route gets the workflow in its place.
 
     A page that takes a POST is for the workflow's owner alone, unless it is `open_to_readers`.
+    A `download` gives a file in place of a page, as does any address with a parameter of that name.
     """
     find = access.to_read if open_to_readers or "POST" not in methods else access.to_change
 
@@ -45,12 +46,12 @@ def page(*methods: str, open_to_readers: bool = False) -> Callable[[_View], _Vie
                 return render(request, "refusal.html", {"error": error}, error.status)
 
         allowed = [*methods, "HEAD"] if "GET" in methods else list(methods)
-        return never_cache(_logged_in(require_http_methods(allowed)(guarded)))
+        return never_cache(_logged_in(require_http_methods(allowed)(guarded), download))
 
     return decorate
 
 
-def _logged_in(view: _View) -> _View:
+def _logged_in(view: _View, download: bool) -> _View:
     """Sends others to log in, and from there back to the page that they were on."""
 
     @wraps(view)
@@ -59,17 +60,20 @@ def _logged_in(view: _View) -> _View:
             return view(request, **kwargs)
         if request.headers.get("HX-Request"):  # it would put the login form inside the page
             return HttpResponse("Your login has ended.", "text/plain", 401)
-        # The way back is a GET, which a form's address may not take.
-        return redirect_to_login(came_from(request) if request.method == "POST" else request.get_full_path())
+        if request.method == "POST":  # the way back is a GET, which a form's address may not take
+            return redirect_to_login(came_from(request))
+        if download or "download" in request.GET:  # a file would leave the login form on the screen
+            return redirect_to_login(came_from(request, request.get_full_path()))
+        return redirect_to_login(request.get_full_path())
 
     return checked
 
 
-def came_from(request: HttpRequest) -> str:
-    """The page of this site that sent the request, or else the list."""
+def came_from(request: HttpRequest, default: str = "") -> str:
+    """The page of this site that sent the request, or else `default` or the list."""
     referer = request.headers.get("Referer", "")
     is_ours = url_has_allowed_host_and_scheme(referer, request.get_host())
-    return referer if is_ours else reverse("workflows")
+    return referer if is_ours else default or reverse("workflows")
 
 
 def render(request: HttpRequest, template: str, context: dict[str, Any], status: int = 200) -> HttpResponse:

@@ -21,7 +21,7 @@ def tree(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     return panel(request, "tree", workflow=workflow, outline=outline, head=tip and tip.header.thread_ts)
 
 
-@page("GET")
+@page("GET", download=True)
 def download(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     conversation = Conversation(workflow)
     tip = conversation.tip(BranchQuery.of(request)["head"])
@@ -30,7 +30,7 @@ def download(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     return HttpResponse(storable(text), "text/markdown; charset=utf-8", headers=headers)
 
 
-@page("GET")
+@page("GET", download=True)
 def export(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     """A page leads to the API's file, so that someone whose login has ended is asked to log in."""
     return redirect("export", workflow.pk)

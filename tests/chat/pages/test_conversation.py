@@ -145,6 +145,12 @@ def test_a_download_asks_for_a_login_and_then_gives_the_file(browser, client, fo
     assert "attachment" in browser.get(address, follow=True).headers["Content-Disposition"]
 
 
+@pytest.mark.parametrize("file", ["download/", "export/", "steps/value/?download=1"])
+def test_logging_in_for_a_download_leads_back_to_the_page(client, forked, file):
+    response = client.get(forked + file, headers={"Referer": forked})
+    assert response.url == f"/accounts/login/?next={forked}"
+
+
 def test_the_work_for_a_tree_grows_with_its_sibling_forks_not_their_square(browser, user):
     def calls(forks):
         messages = [
