@@ -57,7 +57,7 @@ def can_change(user_id: Any, workflow: Workflow) -> bool:
 
 def to_read(user_id: Any, workflow_id: int) -> Workflow:
     """The workflow, or `NotFound` if the user may not read it."""
-    rows = statements.named(_WORKFLOW, [workflow_id]) if workflow_id < 2**63 else []
+    rows = statements.named(_WORKFLOW, [workflow_id]) if 0 < workflow_id < 2**63 else []
     workflow = statements.instance(Workflow, rows[0]) if rows else None
     if workflow is None or not (can_change(user_id, workflow) or can_read(user_id, workflow_id)):
         raise NotFound("No such workflow.")

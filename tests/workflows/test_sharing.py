@@ -70,6 +70,6 @@ def test_a_share_that_is_unclear_is_refused_and_names_the_field(api, bob):
         ({"user": "bob", "workflow_id": 1}, "workflow_id"),
     ]:
         assert list(api.call("POST", "shares/", body, 400)["fields"]) == [field], body
-    for missing in (0, 10**30):
+    for missing in (0, 10**30, -(10**30)):
         api.call("POST", "shares/", {"user": "bob", "workflow": missing}, 404)
     assert not Share.objects.exists()
