@@ -3,15 +3,15 @@ import shutil
 
 import pytest
 from django.db import connections
+from django.test import Client
 from playwright.sync_api import expect, sync_playwright
 
 from chat.transcripts.demo import create as create_demo
-from tests.support.pages import log_in
 
 expect.set_options(timeout=20_000)
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def chromium():
     names = (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome")
     path = next(filter(None, map(shutil.which, filter(None, names))), None)
@@ -31,25 +31,40 @@ def chromium():
         connections.close_all()  # Django opens others under that loop
 
 
-@pytest.fixture
-def open_page(chromium, url, user):
-    """Logs in. A script error, a refusal by the content security policy or a foreign request is a fault."""
-    problems, contexts = [], []
+@pytest.fixture(scope="package")
+def profiles(chromium, running_server):
+    """By whether scripts run. Tests share them, so that static files are fetched and compiled once."""
+    return {
+        scripts: chromium.new_context(base_url=running_server, java_script_enabled=scripts)
+        for scripts in (True, False)
+    }
 
-    def opened(**options):
-        contexts.append(chromium.new_context(base_url=url, **options))
-        page = contexts[-1].new_page()
+
+@pytest.fixture
+def open_page(profiles, url, user):
+    """A blank tab. Script errors, refusals by the content security policy and foreign requests are faults."""
+    problems = []
+
+    def opened(*, java_script_enabled=True, logged_in=True, viewport=None):
+        profile = profiles[java_script_enabled]
+        if logged_in:
+            client = Client()
+            client.force_login(user, "django.contrib.auth.backends.ModelBackend")
+            profile.add_cookies([{"name": "sessionid", "value": client.session.session_key, "url": url}])
+        page = profile.new_page()
+        if viewport:
+            page.set_viewport_size(viewport)
         page.on("pageerror", problems.append)
         page.on("console", lambda line: "Content Security" in line.text and problems.append(line.location))
         page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
-        page.goto("/")
-        log_in(page)
-        expect(page.get_by_role("heading", name="Conversations", exact=True)).to_be_visible()
         return page
 
     yield opened
-    for context in contexts:
-        context.close()
+    for profile in profiles.values():
+        for page in profile.pages:
+            page.close()
+        profile.clear_cookies()
+        profile.clear_permissions()
     assert problems == []
 
 

@@ -8,14 +8,16 @@ from playwright.sync_api import expect
 from tests.support import graphs
 from tests.support.api import said
 from tests.support.graphs import say
-from tests.support.pages import button, message_box, send, shows
+from tests.support.pages import button, log_in, message_box, send, shows
 
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
 
 
 @with_and_without_scripts
 def test_send_edit_switch_reload_and_go_back(open_page, scripts):
-    page = open_page(java_script_enabled=scripts)
+    page = open_page(java_script_enabled=scripts, logged_in=False)
+    page.goto("/")
+    log_in(page)
     button(page, "New chat").click()
     send(page, "Say 1")
     shows(page, "Say 1", "1")
@@ -64,6 +66,7 @@ def test_a_question_is_open_answered_changed_and_ignored(open_page, api, scripts
 
     send(page, "Help me choose")
     expect(page.locator(".question.open")).to_be_visible()
+    expect(button(page, "Send")).to_be_enabled()  # a question shows before its run has ended
     send(page, "Say neither")
     expect(page.locator(".question.ignored button").first).to_be_disabled()
 
@@ -96,7 +99,7 @@ def test_a_reply_streams_and_can_be_stopped_and_a_failure_retried(page, api, pro
     expect(box).to_have_value("typed meanwhile")
 
 
-def test_files_are_chosen_pasted_removed_and_limited(page, api):
+def test_files_are_chosen_pasted_dropped_removed_and_limited(page, api):
     thread = api.create()
     page.goto(f"/workflows/{thread.id}/")
     picker, attached = page.get_by_label("Attach files"), page.locator("#attached li")
@@ -113,13 +116,22 @@ def test_files_are_chosen_pasted_removed_and_limited(page, api):
     }"""
     dot = base64.b64decode("R0lGODlhAQABAIAAAAAAAP///yH5BAEAAAAALAAAAAABAAEAAAIBRAA7")
     message_box(page).evaluate(paste, list(dot))
-    expect(attached).to_contain_text(["notes.txt", "dot.gif"])
+    drop = """box => ["dragover", "drop"].map((type) => {
+        const dataTransfer = new DataTransfer();
+        dataTransfer.items.add(new File(["eggs"], "list.txt", { type: "text/plain" }));
+        const event = new DragEvent(type, { dataTransfer, bubbles: true, cancelable: true });
+        box.dispatchEvent(event);
+        return event.defaultPrevented;
+    })"""
+    assert message_box(page).evaluate(drop) == [True, True]  # or the browser would open the file
+    expect(attached).to_contain_text(["notes.txt", "dot.gif", "list.txt"])
 
     send(page, "Say thanks\nand more")
     expect(page.locator("#m1 img")).to_have_js_property("naturalWidth", 1)
     expect(attached).to_have_count(0)
     expect(message_box(page)).to_have_value("")
-    assert [part["type"] for part in thread.messages()[0]["parts"]] == ["text", "text-plain", "image"]
+    kinds = [part["type"] for part in thread.messages()[0]["parts"]]
+    assert kinds == ["text", "text-plain", "image", "text-plain"]
 
 
 def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, saver):

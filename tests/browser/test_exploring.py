@@ -1,6 +1,5 @@
 import json
 
-import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
@@ -123,9 +122,7 @@ def test_html_stays_text_and_no_image_loads(page, api, url):
         ).to_have_count(0)
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 360)])
-def test_axe_finds_nothing_serious_and_nothing_overflows(open_page, demo, api, scheme, width):
-    page = open_page(color_scheme=scheme, viewport={"width": width, "height": 800})
+def test_axe_finds_nothing_serious_and_nothing_overflows(page, demo, api):
     type(api.user).objects.update(is_staff=True, is_superuser=True)
     planner = api.thread("demo-planner").id
     paths = [
@@ -143,23 +140,30 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(open_page, demo, api, s
         f"/admin/workflows/workflow/{planner}/change/",
         f"/admin/checkpoints/checkpointheader/{CheckpointHeader.objects.latest('pk').pk}/change/",
     ]
-    found = []
+    found, axe = [], Axe().axe_script
+    check = (
+        "ours => axe.run(ours, { preload: false, resultTypes: ['violations'] }).then((all) => all.violations)"
+    )
     for path in paths:
         page.goto(path)
-        if width > 1000 and page.locator(".side").count():
-            expect(page.locator("#tree .lane").first).to_be_visible()
+        page.evaluate(axe)
         ours = "#content-main" if path.startswith("/admin/") else "html"  # the frame around it is Django's
-        violations = Axe().run(page, ours, {"preload": False}).response["violations"]
-        found += [
-            (path, each["id"], node["html"])
-            for each in violations
-            for node in each["nodes"]
-            if each["impact"] in ("serious", "critical")
-        ]
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        for scheme, width in (("light", 1280), ("dark", 360)):
+            page.emulate_media(color_scheme=scheme)
+            page.set_viewport_size({"width": width, "height": 800})
+            if width > 1000 and page.locator(".side").count():
+                expect(page.locator("#tree .lane").first).to_be_visible()
+            page.evaluate("document.getAnimations().forEach((each) => each.cancel())")  # skip what fades in
+            found += [
+                (path, scheme, each["id"], node["html"])
+                for each in page.evaluate(check, ours)
+                for node in each["nodes"]
+                if each["impact"] in ("serious", "critical")
+            ]
+            assert page.evaluate("document.documentElement.scrollWidth") <= width, path
     assert found == []
 
 
 def test_the_api_viewer_needs_no_other_host(page):
     page.goto("/api/v1/docs/")
-    expect(page.locator('[data-path="/api/v1/workflows/{id}/branches/"]')).to_be_visible()
+    expect(page.locator('[data-path="/api/v1/workflows/{id}/branches/"]').first).to_be_visible()

@@ -36,6 +36,7 @@ def test_a_colleague_finds_a_code_in_a_tool_result_on_a_phone_by_keyboard(open_p
     thread.put("4", "1", {"messages": said("Hello", "The newest branch")})
 
     page = open_page(**PHONE)
+    page.goto("/")
     tab_to(page, page.get_by_role("link", name="Skip to the search"))
     page.keyboard.press("Enter")
     page.keyboard.type("zfa04y")
@@ -58,6 +59,13 @@ def test_a_colleague_finds_a_code_in_a_tool_result_on_a_phone_by_keyboard(open_p
     expect(marks).to_have_text("ZFA04Y")
     page.get_by_label("End the search").click()
     expect(page.locator("#found")).to_have_count(0)
+
+    thread.put("5", None, {"messages": said("The subagent saw QX7RZ9")}, checkpoint_ns="helper:1")
+    page.goto("/?q=qx7rz9")
+    page.get_by_role("link", name="A change of flights").press("Enter")
+    expect(page.locator("#found mark")).to_be_in_viewport(ratio=1)
+    page.get_by_role("link", name="Show its step").press("Enter")
+    expect(page.locator("#step")).to_contain_text("QX7RZ9")
 
 
 def test_a_new_token_is_clear_of_its_copy_button_and_a_reload_makes_no_other(open_page):

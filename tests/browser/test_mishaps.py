@@ -12,6 +12,7 @@ from tests.support.pages import button, log_in, message_box, send, shows
 
 
 def test_back_compare_and_a_change_of_branch_lose_nothing(page):
+    page.goto("/")
     button(page, "New chat").click()
     texts = []
     for n in "123":
