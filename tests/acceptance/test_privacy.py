@@ -1,6 +1,7 @@
 """Walks every route in the URL table, so that a new one cannot be forgotten."""
 
 import re
+from base64 import b64encode
 
 import pytest
 from django.test import Client
@@ -24,6 +25,7 @@ METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
 # What a reader may POST. Each leaves the workflow as it is.
 OPEN_TO_READERS = {"/workflows/<int:id>/copy/"}
 UNDER_A_WORKFLOW = "workflows/<int:id>/"
+ATTACHMENT = "/api/v1/workflows/<int:id>/attachments/<str:key>/<str:name>/"
 
 
 def routes(patterns, prefix="/"):
@@ -35,10 +37,15 @@ def routes(patterns, prefix="/"):
 @pytest.fixture
 def paths(api):
     thread = api.create(thread_id="private thread")
+    file = {"type": "file", "mime_type": "text/plain", "base64": b64encode(b"private file").decode()}
+    run_id = thread.say([{"type": "text", "text": "Say private words"}, file])["run_id"]
+    *_, key, name, _ = thread.messages()[0]["parts"][-1]["url"].split("/")
     values = {
         "id": thread.id,
         "object_id": thread.id,
-        "run_id": thread.say("Say private words")["run_id"],
+        "run_id": run_id,
+        "key": key,
+        "name": name,
         "operation": "get",
     }
 
@@ -62,6 +69,11 @@ def test_a_stranger_reaches_only_the_public_routes(paths, client):
                 assert (response.status_code, response.json()["code"]) == (401, "not_authenticated"), path
             else:
                 assert "/login/" in response.url, path
+
+
+def test_a_browser_without_a_login_is_sent_from_an_attachment_to_log_in(paths, client):
+    response = client.get(paths[ATTACHMENT], headers={"Accept": "text/html,*/*"})
+    assert response.url == f"/accounts/login/?next={paths['/workflows/<int:id>/']}"
 
 
 @pytest.fixture
@@ -95,6 +107,7 @@ def test_a_reader_sees_what_the_owner_does_and_changes_nothing(paths, api, other
             forms = re.findall(r'<form[^>]* method="post"[^>]*>', read.text)
             assert [each for each in forms if "/logout/" not in each and "/copy/" not in each] == [], path
     assert "private words" in other.client.get(paths["/workflows/<int:id>/"]).text
+    assert other.client.get(paths[ATTACHMENT]).getvalue() == b"private file"
     assert graphql(other) == graphql(api)
     assert graphql(other)["duoWorkflowWorkflows"]["nodes"] == [{"threadId": "private thread"}]
     assert other.call("DELETE", f"shares/{Share.objects.get().pk}/", status=404)["code"] == "not_found"
@@ -115,6 +128,22 @@ def test_anyone_else_sees_and_changes_nothing(paths, api, other, was_a_reader):
         if UNDER_A_WORKFLOW in route:
             assert {each.status_code for each in responses} - {405} == {404}, path
     assert graphql(other) == {"duoWorkflowWorkflows": {"nodes": []}, "duoWorkflowBranches": None}
+
+
+def test_ones_own_workflow_is_no_way_to_anothers_runs_files_or_checkpoints(paths, other):
+    private, own = Workflow.objects.get(), other.create()
+    own.say("Say hello")
+    other.client.force_login(other.user)
+    checkpoint = dict.fromkeys(("head", "thread_ts", "a", "b", "start"), private.newest_ts)
+    run = {"run": private.runs.get().pk}
+    for route, path in paths.items():
+        if UNDER_A_WORKFLOW not in route or "/events/" in route:
+            continue
+        path = path.replace(f"workflows/{private.pk}/", f"workflows/{own.id}/")
+        for query in (checkpoint, run, {"at": private.newest_ts}):
+            assert b"private" not in other.client.get(path, query).getvalue(), (path, query)
+        if "<uuid:run_id>" in route or route == ATTACHMENT:
+            assert {other.client.generic(method, path).status_code for method in METHODS} == {404, 405}, path
 
 
 def test_no_method_on_any_route_is_a_server_error(paths, api):
