@@ -11,6 +11,7 @@ from langgraph.types import Command, StateSnapshot
 
 from chat.models import Run
 from chat.runs import lease, lifecycle
+from chat.runs.breakpoints import nodes_with_inner_breakpoints
 from workflows.conf import options
 from workflows.db import connections
 from workflows.errors import Conflict
@@ -77,7 +78,7 @@ async def _may_be_at_breakpoint(graph: Pregel, run: Run) -> bool:
     state = await graph.aget_state(
         {"configurable": {"thread_id": run.workflow.thread_id, "checkpoint_id": run.head_ts}}
     )
-    if _has_task_of(state, _nodes_with_inner_breakpoints(graph)):
+    if _has_task_of(state, nodes_with_inner_breakpoints(graph)):
         return True
     if run.head_ts == run.start_ts:  # whoever started the run gave that leave
         return False
@@ -86,14 +87,6 @@ async def _may_be_at_breakpoint(graph: Pregel, run: Run) -> bool:
     if graph.interrupt_after_nodes and state.parent_config:
         return _has_task_of(await graph.aget_state(state.parent_config), graph.interrupt_after_nodes)
     return False
-
-
-def _nodes_with_inner_breakpoints(graph: Pregel) -> set[str]:
-    return {
-        path.partition("|")[0]  # a subgraph's path is the nodes that lead to it, the outermost first
-        for path, inner in graph.get_subgraphs(recurse=True)
-        if isinstance(inner, Pregel) and (inner.interrupt_before_nodes or inner.interrupt_after_nodes)
-    }
 
 
 def _has_task_of(state: StateSnapshot, nodes: Collection[str]) -> bool:

@@ -6,7 +6,8 @@ from django.test.utils import CaptureQueriesContext
 
 from checkpoints.errors import TooLarge
 from checkpoints.store import quota
-from tests.support.api import Api, command, said
+from tests.support.api import Api, command, eventually, said
+from tests.support.gates import open_gates
 from tests.support.graphs import T, at, put
 
 QUOTA = 100_000
@@ -63,6 +64,32 @@ def test_removing_works_past_the_quota_and_makes_room_at_once(saver, how):
     fill(saver)
     saver.delete_thread("t") if how == "delete" else saver.prune(["t"])
     assert saver.get_tuple(put(saver, at(None, "new"), {"a": 1}))
+
+
+def test_a_refused_copy_does_not_hold_up_the_writes_that_fit(api, saver):
+    config, rng = T, random.Random(1)
+    for _ in range(7):
+        config = put(saver, config, {"noise": rng.randbytes(10_000)})
+    with pytest.raises(TooLarge, match="quota"):
+        saver.copy_thread("t", "copy")
+    assert quota.stored_by(api.user.pk) < QUOTA
+    assert saver.get_tuple(put(saver, config, {"a": 1}))
+
+
+def test_a_tool_s_result_is_kept_when_the_quota_is_reached_during_its_call(api, saver, settings):
+    settings.THREADFOLD_AGENTS = "flat=tests.support.gated:flat"
+    thread = api.create(agent="flat")
+    with open_gates() as gates:
+        gates.close("pay")
+        run = f"runs/{thread.post('messages/', {'content': 'Pay'}, 202)['run_id']}/"
+        gates.wait_for("pay")
+        fill(saver)
+        gates.open("pay")
+        eventually(lambda: thread.get(run)["status"] == "failed")
+        assert "quota" in thread.get(run)["error"]
+        saver.delete_thread("t")
+        assert thread.post(f"{run}retry/", status=200, wait="true")["status"] == "succeeded"
+        assert gates.visits == ["decide", "pay", "reply"]
 
 
 def test_converting_works_past_the_quota(api, saver):
