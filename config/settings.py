@@ -14,8 +14,7 @@ from workflows.conf import Options
 _env = environment.env
 
 for _name in Options.__annotations__:
-    if f"THREADFOLD_{_name}" in _env:
-        globals()[f"THREADFOLD_{_name}"] = environment.value(f"THREADFOLD_{_name}", getattr(Options, _name))
+    globals()[f"THREADFOLD_{_name}"] = environment.value(f"THREADFOLD_{_name}", getattr(Options, _name))
 
 _home = Path(_env.str("THREADFOLD_HOME", ".threadfold")).expanduser().resolve()
 _home.mkdir(mode=0o700, parents=True, exist_ok=True)

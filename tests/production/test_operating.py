@@ -1,7 +1,8 @@
 """What an operator relies on: metrics, other origins, and an orderly stop. Each uses real processes."""
 
-import os
+import errno
 import signal
+import socket
 import threading
 
 import httpx
@@ -120,18 +121,29 @@ def test_a_listed_origin_may_use_the_api_with_a_token_and_never_with_cookies(api
         assert allowed not in client.get(f"{server.url}/accounts/login/").headers
 
 
-def test_ctrl_c_lets_a_run_finish_and_stops_quietly(api, env, gates, settings, capfd):
+def refuses_connections(server):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", httpx.URL(server.url).port)) == errno.ECONNREFUSED
+
+
+@pytest.mark.parametrize(("stop", "workers"), [(signal.SIGINT, "1"), (signal.SIGTERM, "2")])
+def test_a_stop_closes_the_port_and_lets_a_run_finish_quietly(
+    api, env, gates, settings, capfd, stop, workers
+):
+    if workers != "1" and not connections.is_postgres():
+        pytest.skip("needs PostgreSQL")
     settings.THREADFOLD_AGENTS = "flat=tests.support.gated:flat"
     env = {**env, "THREADFOLD_AGENTS": settings.THREADFOLD_AGENTS, "THREADFOLD_STOP_SECONDS": "600"}
     thread = api.create(agent="flat")
     gates.close("pay")
-    with Server(env=env) as server, listen(server.url, api.token, thread.id) as until:
+    with Server("--workers", workers, env=env) as server, listen(server.url, api.token, thread.id) as until:
         run = server.client(api.token).post(f"{thread.path}messages/", json={"content": "Pay"}).json()
         gates.wait_for("pay")
-        os.killpg(server.process.pid, signal.SIGINT)
-        eventually(lambda: not server.answers())
+        server.process.send_signal(stop)
+        eventually(lambda: refuses_connections(server))
         gates.open("pay")
-        assert until(status="succeeded")[-1]["run_id"] == run["run_id"]
+        if workers == "1":  # of several, the one with the stream need not be the one with the run
+            assert until(status="succeeded")[-1]["run_id"] == run["run_id"]
         assert server.process.wait(60) == 0
     assert thread.texts() == ["Pay", "", "Paid", "Done"]
     assert capfd.readouterr().err == ""

@@ -8,6 +8,7 @@ import uvicorn
 from django.conf import settings
 from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser, call_command
+from uvicorn.supervisors import Multiprocess
 
 from chat.agents.registry import graph_for
 from chat.runs.dispatch import check_runner
@@ -54,21 +55,12 @@ class Command(ThreadfoldCommand):
         if not no_demo:
             self._set_up_demo()
         connections.release()
-        if not hasattr(settings, "THREADFOLD_URL"):  # for the links in e-mails, here and in the workers
+        # Unless it was set: for the links in e-mails, here and in the workers.
+        if "THREADFOLD_URL" not in os.environ and conf.options.URL == conf.Options.URL:
             settings.THREADFOLD_URL = os.environ["THREADFOLD_URL"] = f"http://127.0.0.1:{port}"
         self.stdout.write(f"Threadfold is at http://{f'[{host}]' if ':' in host else host}:{port}/")
         self.stdout.flush()
-        uvicorn.run(
-            ":".join(settings.ASGI_APPLICATION.rsplit(".", 1)),
-            host=host,
-            port=port,
-            workers=workers,
-            lifespan="auto",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=math.ceil(conf.options.STOP_SECONDS) + _SECONDS_FOR_REQUESTS,
-            timeout_worker_healthcheck=60,  # a worker imports LangChain first
-        )
+        _serve(host, port, workers)
 
     def _set_up_demo(self) -> None:
         users = get_user_model().objects
@@ -79,3 +71,30 @@ class Command(ThreadfoldCommand):
             demo.create(users.create_superuser("admin", password=password))
         self.stdout.write(f"Log in as admin with password: {password}")
         self.stdout.write("It is shown only this once. `threadfold changepassword admin` sets another.")
+
+
+def _serve(host: str, port: int, workers: int) -> None:
+    application = ":".join(settings.ASGI_APPLICATION.rsplit(".", 1))
+    how: dict[str, Any] = {
+        "host": host,
+        "port": port,
+        "workers": workers,
+        "log_config": None,
+        "access_log": False,
+        "timeout_graceful_shutdown": math.ceil(conf.options.STOP_SECONDS) + _SECONDS_FOR_REQUESTS,
+        "timeout_worker_healthcheck": 60,  # a worker imports LangChain first
+    }
+    if workers == 1:
+        uvicorn.run(application, **how)
+    else:
+        config = uvicorn.Config(application, **how)
+        _Supervisor(config, sockets=[config.bind_socket()]).run()
+
+
+class _Supervisor(Multiprocess):
+    """Uvicorn's keeps the port open while its workers stop, so a new client hangs and is not refused."""
+
+    def terminate_all(self) -> None:
+        super().terminate_all()
+        for listener in self.sockets:
+            listener.close()
