@@ -12,7 +12,8 @@ from workflows.api.base import Text
 
 class MessageAddress(serializers.Serializer):
     thread_ts = Text(help_text="A checkpoint whose branch has the message.")
-    message_id = Text()
+    # Unlike GET's, it cannot be blank: a script's unset variable would delete an earlier message.
+    message_id = Text(required=False, help_text="By default, the first message that the checkpoint added.")
 
 
 class BranchViews(ReadingViews):

@@ -1,24 +1,26 @@
 """The messages that a deletion takes out of the tree, and those that it leaves."""
 
+from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 
+from chat.erasing.stored import pending_values, stored_values
 from chat.erasing.words import Words
 from chat.messages.message import Message
-from chat.models import MessageRevision
+from chat.models import MessageNode, MessageRevision
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import Place, place_of
+from checkpoints.encoding.json import json_item
+from threadfold.values import Value
 from workflows.errors import NotFound
 
 
 class Cut:
     """The `target` message and all below it. Making one changes nothing."""
 
-    def __init__(self, conversation: Conversation, thread_ts: str, message_id: str) -> None:
-        tip = conversation.tip(thread_ts)
-        target = conversation.find(tip, message_id) if tip else None
-        if target is None:
-            raise NotFound(f"Checkpoint {thread_ts} has no message {message_id}.")
+    def __init__(self, conversation: Conversation, thread_ts: str, message_id: str | None = None) -> None:
+        target = _addressed(conversation, thread_ts, message_id)
         self.conversation, self.target = conversation, target
         entries = conversation.fill_readable(conversation.everything())
         self.previous = conversation.strands.parent(target.place)
@@ -36,8 +38,30 @@ class Cut:
 
     @cached_property
     def words(self) -> Words:
-        """The target's, in each text that it has had, unless a message that stays says them too."""
-        return Words.of(self.versions([self.target])).without(self.versions(self.staying))
+        """The target's, in each text that it has had, unless they are known from somewhere else."""
+        said = (json_item(message.stored) for message in self.versions(self.staying))
+        return Words.of(self.versions([self.target])).without(said).without(self._stored_before_typing())
+
+    def _stored_before_typing(self) -> Iterator[Value]:
+        """What was stored by the reply before a user's message cannot come from that message.
+
+        A file that the agent wrote earlier may well have "continue" in it.
+        """
+        conversation, node = self.conversation, self.target.node
+        if node.role != MessageNode.Role.USER or self.previous.depth == 0:
+            return
+        replies = [
+            each.header_id
+            for each in conversation.strands.nodes(self.previous)
+            if each.role == MessageNode.Role.AGENT and each.header_id < node.header_id
+        ]
+        if replies:
+            reader = conversation.reader
+            headers = list(reader.headers.filter(pk__lte=replies[-1]))
+            # The writes of the reply's own checkpoint come after it.
+            earlier = [header for header in headers if header.pk != replies[-1]]
+            for stored in chain(stored_values(reader, headers), pending_values(reader, earlier)):
+                yield stored.value
 
     @property
     def repeats(self) -> list[Entry]:
@@ -53,6 +77,19 @@ class Cut:
         originals = [Entry(entry.node) for entry in entries if entry.rewrite]
         others = self.conversation.fill_readable(rewritten + originals)
         return [entry.message for entry in entries + others]
+
+
+def _addressed(conversation: Conversation, thread_ts: str, message_id: str | None) -> Entry:
+    """The message with this id on the checkpoint's branch, or else the first that the checkpoint added."""
+    tip = conversation.tip(thread_ts)
+    assert tip
+    if message_id:
+        if entry := conversation.find(tip, message_id):
+            return entry
+        raise NotFound(f"Checkpoint {thread_ts} has no message {message_id}.")
+    if added := conversation.added_by(tip):
+        return conversation.fill(conversation.select(tip, added[0].depth, added[0].depth))[0]
+    raise NotFound(f"Checkpoint {thread_ts} added no message. Name one with message_id.")
 
 
 def readings(conversation: Conversation, entries: list[Entry]) -> set[int]:

@@ -28,9 +28,10 @@ _LONGEST_TITLE = 255
 _QUOTED_TITLE = 60  # the characters by which an import's summary names a conversation
 
 
-def delete_branch(workflow: Workflow, thread_ts: str, message_id: str) -> str | None:
+def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = None) -> str | None:
     """Delete a message of the branch that ends at `thread_ts`, and all that follows it on any branch.
 
+    Without `message_id`, it is the first that the checkpoint added.
     Gives the last checkpoint of the newest branch through the message before it, if there is one.
     """
     with connections.writing():
@@ -38,7 +39,7 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str) -> str | 
         if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
             raise RunInProgress("The agent is still answering. Wait for it, or cancel its run.")
         cut = Cut(Conversation(workflow), thread_ts, message_id)
-        checks.check_on_no_other_branch(cut)
+        words = cut.words  # read while the rows are still there
         rows, expected = Rows(cut), readings(cut.conversation, cut.staying)
         checks.check_not_remembered(cut.conversation.reader, rows)
         status, newest_ts = workflow.status, workflow.newest_ts
@@ -50,7 +51,7 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str) -> str | 
         reindex(workflow)
         conversation = Conversation(workflow)
         checks.check_rest_is_whole(conversation, expected)
-        checks.check_words_are_gone(Reader(workflow, None), cut.words)
+        checks.check_words_are_gone(Reader(workflow, None), words)
         # Not `set_status`, which would send mail about a question that was asked long ago.
         status = _status(conversation) if newest_ts in changed else status
         workflow.set_fields(status=status, updated_at=timezone.now())

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from chat.messages.message import Message
 from chat.messages.parts import texts
 from checkpoints.encoding.json import json_item
-from threadfold.values import Item, Value
+from threadfold.values import Value
 
 SHORTEST = 8  # characters. A shorter text, such as "yes", turns up by chance.
 
@@ -21,14 +21,12 @@ class Words:
         found = (text.strip() for message in messages for text in _texts(message))
         return cls({text: _spellings(text) for text in found if len(text) >= SHORTEST})
 
-    def without(self, messages: Iterable[Message]) -> "Words":
-        said = {text for message in messages for text in self._found(json_item(message.stored))}
-        return Words({text: each for text, each in self.spellings.items() if text not in said})
+    def without(self, values: Iterable[Value]) -> "Words":
+        known = {text for value in values for text in self._found(value)} if self.spellings else set()
+        return Words({text: each for text, each in self.spellings.items() if text not in known})
 
     def are_in(self, value: Value) -> bool:
-        if isinstance(value, bytes):
-            return any(self._found(value))
-        return any(map(self.are_in, value if isinstance(value, list) else [*value, *value.values()]))
+        return any(self._found(value))
 
     def are_in_message(self, message: Message) -> bool:
         return self.are_in(json_item(message.stored))
@@ -36,8 +34,14 @@ class Words:
     def are_in_text(self, text: str) -> bool:
         return self.are_in(text.encode(errors="surrogatepass"))
 
-    def _found(self, item: Item) -> Iterator[str]:
-        return (text for text, spellings in self.spellings.items() if any(each in item for each in spellings))
+    def _found(self, value: Value) -> Iterator[str]:
+        if isinstance(value, bytes):
+            yield from (
+                text for text, forms in self.spellings.items() if any(each in value for each in forms)
+            )
+        else:
+            for part in value if isinstance(value, list) else [*value, *value.values()]:
+                yield from self._found(part)
 
 
 def _texts(message: Message) -> list[str]:

@@ -154,7 +154,8 @@ def test_it_refuses_what_would_take_an_alternative_along(api, delete):
     thread.put_blobs("1", None, [append("ui_chat_log", [*log(SECRET), edited])], ["ui_chat_log"])
     thread.put("2", None, {"ui_chat_log": log(SECRET)})
     before = all_rows()
-    assert delete(thread, {**thread.message(SECRET), "thread_ts": "2"}, 409)["code"] == "not_deletable"
+    refusal = delete(thread, {**thread.message(SECRET), "thread_ts": "2"}, 409)
+    assert (refusal["code"], "stored together" in refusal["detail"]) == ("not_deletable", True)
     assert all_rows() == before
 
 

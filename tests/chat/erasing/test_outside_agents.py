@@ -7,11 +7,11 @@ from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
 from langgraph.graph import MessagesState
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
 from tests.support import graphs, pausing
 from tests.support.api import said, set_flag
-from tests.support.graphs import Scripted, T, at, calls, say, weather
+from tests.support.graphs import DeltaState, Scripted, T, at, calls, say, weather
 from tests.support.rows import all_rows, tables_with
 from workflows.flags import Flag
 
@@ -150,11 +150,25 @@ def test_an_edit_in_place_stays(api, saver, erase, delete, builder):
     graph.update_state(T, {"messages": [HumanMessage("Say 1", id="s")]})
     if builder is graphs.delta_echo:
         before = all_rows()
-        assert "DeltaChannel" in delete(thread, original, 409)["detail"]
+        refusal = delete(thread, original, 409)
+        assert (refusal["code"], "DeltaChannel" in refusal["detail"]) == ("not_deletable", True)
         assert all_rows() == before
     else:
         erase(thread, original)
     assert contents(graph.invoke(None, T)) == ["Say 1", "1"]
+
+
+def test_the_steps_before_an_edit_in_place_stay(api, saver, erase):
+    graph = pausing.chain(lambda _: {}, lambda _: {}).compile(saver)
+    say(graph, "Start")
+    before = list(graph.get_state_history(T))
+    graph.invoke({"messages": [HumanMessage(SECRET, id="s")]}, T)
+    thread = api.thread()
+    original = thread.message(SECRET)
+    graph.update_state(T, {"messages": [HumanMessage("Say 1", id="s")]})
+    erase(thread, original)
+    assert list(graph.get_state_history(T))[-len(before) :] == before
+    assert thread.texts() == ["Start", "Say 1"]
 
 
 @pytest.mark.parametrize("flag", [Flag.INCREMENTAL, Flag.WRITE_INCREMENTAL_ONLY])
@@ -202,10 +216,8 @@ def test_a_subgraph_with_a_memory_forgets_it(api, saver, erase, durability):
     assert contents(say(graph, "Say 2")) == ["Say 1", "1", "Say 2", "2"]
 
 
-@pytest.mark.parametrize(
-    ("returned", "reason"), [(slice(-1, None), "its memory"), (slice(None), "same message")]
-)
-def test_it_refuses_when_that_memory_has_reached_another_branch(api, saver, delete, returned, reason):
+@pytest.mark.parametrize("returned", [slice(-1, None), slice(None)], ids=["its reply", "all it remembers"])
+def test_it_refuses_when_that_memory_has_reached_another_branch(api, saver, delete, returned):
     inner = graphs.echo.compile(checkpointer=True)
     graph = pausing.chain(lambda state: {"messages": inner.invoke(state)["messages"][returned]}).compile(
         saver
@@ -218,7 +230,7 @@ def test_it_refuses_when_that_memory_has_reached_another_branch(api, saver, dele
     say(graph, "Say 2", fork)
     before = all_rows()
     refusal = delete(thread, secret, 409)
-    assert (refusal["code"], reason in refusal["detail"]) == ("not_deletable", True)
+    assert (refusal["code"], "its memory" in refusal["detail"]) == ("not_deletable", True)
     assert all_rows() == before
     delete(thread, thread.message("Say 2"))
     delete(thread, secret)
@@ -249,3 +261,55 @@ def test_steps_that_held_the_words_before_they_were_a_message_go(api, saver, era
     thread = api.thread()
     erase(thread, thread.message("Fly to Zanzibar"))
     assert thread.texts() == ["Where to?"]
+
+
+@every_durability
+@pytest.mark.parametrize("state", [MessagesState, DeltaState], ids=["plain", "delta"])
+def test_words_that_were_stored_before_the_user_typed_them_stay(api, saver, delete, state, durability):
+    class State(state):
+        code: str
+
+    nodes = [lambda _: {"code": "for _ in (): continue"}, lambda _: {"messages": [AIMessage("Done", id="d")]}]
+    graph = pausing.chain(*nodes, lambda _: {}, state=State).compile(saver)
+    graph.invoke({"messages": [HumanMessage("Write a loop", id="w")]}, T, durability=durability)
+    before = list(graph.get_state_history(T))
+    say(graph, "continue", durability=durability)
+    thread = api.thread()
+    delete(thread, thread.message("continue"))
+    assert list(graph.get_state_history(T)) == before
+
+
+def test_a_message_with_the_same_id_and_words_on_another_branch_stays(api, delete):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("Where to?")})
+    for city in ("Oslo", "Rome"):
+        thread.put(city, "1", {"messages": said("Where to?", city)})
+        thread.put(f"{city} 2", city, {"messages": said("Where to?", city, "Yes please")})
+    delete(thread, thread.message("Yes please"))
+    assert thread.texts() == ["Where to?", "Rome"]
+    assert thread.texts(head="Oslo 2") == ["Where to?", "Oslo", "Yes please"]
+
+
+def test_without_an_id_the_first_message_that_the_checkpoint_added_goes(api):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("a", "b")})
+    for name in ("2", "3"):
+        thread.put(name, str(int(name) - 1), {"messages": said("a", "b", "c", "d")})
+    path, before = f"{thread.path}branches/", all_rows()
+    assert "added no message" in api.call("DELETE", path, status=404, thread_ts="3")["detail"]
+    assert all_rows() == before
+    api.call("DELETE", path, status=204, thread_ts="2")
+    assert thread.texts() == ["a", "b"]
+
+
+def test_an_answer_that_became_a_users_message_goes_from_the_reply_that_asked(api, saver, erase):
+    nodes = [
+        lambda _: {"messages": [AIMessage("Where to?")]},
+        lambda _: {"messages": [HumanMessage(interrupt("Where to?"))]},
+    ]
+    graph = pausing.chain(*nodes).compile(saver)
+    say(graph, "Start")
+    graph.invoke(Command(resume=SECRET), T)
+    thread = api.thread()
+    erase(thread, thread.message(SECRET))
+    assert thread.texts() == ["Start", "Where to?"]
