@@ -27,6 +27,7 @@ class Call:
     name: str
     args: Any
     result_entry: Entry | None = None
+    result_follows: bool = False  # in a card of its own, which has room for a switch
 
     @property
     def result(self) -> Message | None:
@@ -64,6 +65,9 @@ def cards(conversation: Conversation, entries: list[Entry]) -> list[Card]:
             call.result_entry = entry
             shown[-1].folded.append(entry)
         else:
+            caller = next((card for card in reversed(shown) if card.entry.type != "tool"), None)
+            if caller and (call := _waiting_call(caller, entry)):
+                call.result_follows = True
             shown.append(Card(entry, switch, _calls(entry)))
     return shown
 

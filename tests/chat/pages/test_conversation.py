@@ -130,6 +130,17 @@ def test_a_branch_is_not_compared_with_itself(browser, forked, api):
     assert "only one branch" in browser.get(f"/workflows/{single.id}/compare/").text
 
 
+def test_a_call_whose_result_has_alternatives_is_not_said_to_lack_one(browser, api):
+    thread = api.create()
+    call = {"role": "assistant", "content": "", "tool_calls": [{"id": "c", "name": "roll", "args": {}}]}
+    thread.put("1", None, {"messages": [call]})
+    assert "no result" in browser.get(f"/{thread.path}").text
+    for step in "23":
+        thread.put(step, "1", {"messages": [call, {"role": "tool", "tool_call_id": "c", "content": step}]})
+    page = browser.get(f"/{thread.path}").text
+    assert ("result below" in page, "no result" in page) == (True, False)
+
+
 def test_delete_sent_twice_ends_on_the_list(browser, forked):
     fields = dict(
         re.findall(r'type="hidden" name="(\w+)" value="(\w+)"', browser.get(f"{forked}delete/").text)
