@@ -98,11 +98,10 @@ def _forget_title(cut: Cut) -> None:
 
 def _is_made_from_what_goes(title: str, cut: Cut) -> bool:
     start = title.removesuffix(" (copy)").removesuffix("…").removesuffix("...").strip()
-    texts = (
-        storable(preview(each.content, _LONGEST_TITLE))
-        for each in cut.versions(cut.going)
-        if each.type == "user"
-    )
+    typed = [each.content for each in cut.versions(cut.going) if each.type == "user"]
+    # A stored title may have the fences of code blocks, which a preview leaves out.
+    lines = (line for text in typed for line in (preview(text, _LONGEST_TITLE), " ".join(text.split())))
+    texts = (storable(line[:_LONGEST_TITLE]) for line in lines)
     return cut.words.are_in_text(title) or any(
         text == start or (len(start) >= SHORTEST and text.startswith(start)) for text in texts
     )

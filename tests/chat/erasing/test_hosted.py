@@ -5,7 +5,7 @@ import json
 import pytest
 
 from chat.models import Bookmark, Run, Upload
-from tests.support.api import append, command, packed, replace, texts
+from tests.support.api import append, command, packed, replace, said, texts
 from tests.support.pausing import DELEGATE, call, done, faults
 from tests.support.rows import all_rows, tables_with
 
@@ -19,6 +19,12 @@ def test_the_only_message_goes_with_its_title(api, erase):
     assert (thread.texts(), Run.objects.count()) == ([], 0)
     thread.say("Say 1")
     assert (thread.texts(), thread.get()["title"]) == (["Say 1", "1"], "Say 1")
+
+
+def test_a_title_that_has_the_fences_of_its_message_goes(api, erase):
+    thread = api.create(title="Use this: ```env KEY=Zanzibar…")
+    thread.put("1", None, {"messages": said("Use this:\n```env\nKEY=Zanzibar\nPORT=1\n```")})
+    assert "Workflow" in erase(thread, thread.messages()[0])
 
 
 def test_a_chosen_title_and_a_retry_stay(api, delete):
