@@ -20,4 +20,4 @@ class _NoSave:
 
 
 def allow_stateless_subgraphs() -> None:
-    PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[attr-defined]  # noqa: SLF001
+    PregelLoop._put_checkpoint_fut = _NoSave()  # type: ignore[assignment]  # noqa: SLF001
