@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from chat.models import Tip
@@ -9,6 +10,7 @@ from chat.pages.cards import Call, Card
 from chat.pages.steps.addresses import address, address_at
 from chat.pages.steps.changes import locator
 from chat.pages.steps.parts import FILES
+from chat.tree.entries import Entry
 from checkpoints.encoding.json import plain, plain_item
 from checkpoints.errors import BrokenChain
 from checkpoints.inspector import lineages
@@ -64,42 +66,53 @@ def _failure(reader: Reader, head: CheckpointHeader, branch: dict[str, str]) -> 
 
 def subagents(reader: Reader, tip: Tip, cards: Sequence[Card]) -> list[Subagent]:
     """The subgraphs that the tool calls on these cards ran, for steps/subagent.html."""
-    calling = [card for card in cards if card.calls]
-    if not calling or not reader.headers.filter(lineage__gt=0).exists():
+    if not any(card.calls for card in cards) or not reader.headers.filter(lineage__gt=0).exists():
         return []
     try:
-        return _subagents(reader, tip, calling)
+        return list(_subagents(reader, tip, cards))
     except BrokenChain:  # as above
         return []
 
 
-def _subagents(reader: Reader, tip: Tip, calling: list[Card]) -> list[Subagent]:
-    results = {entry.node.header_id for card in calling for entry in card.folded}
-    parents = dict(reader.headers.filter(pk__in=results).values_list("pk", "parent"))
-    origins = [_origins(card, parents, tip) for card in calling]
-    headers = reader.headers.in_bulk({pk for each in origins for pk in each})
+def _subagents(reader: Reader, tip: Tip, cards: Sequence[Card]) -> Iterator[Subagent]:
+    calling = [(card, _results(card, cards[n + 1 :])) for n, card in enumerate(cards) if card.calls]
+    ends = {entry.node.header_id for _, results in calling for entry in results}
+    parents = dict(reader.headers.filter(pk__in=ends).values_list("pk", "parent"))
+    origins = [(card, _origins(card, results, parents, tip)) for card, results in calling]
+    headers = reader.headers.in_bulk(
+        {pk for card, pks in origins for pk in (card.entry.node.header_id, *pks)}
+    )
     writes = reader.writes(list(headers.values()))
     tasks = {pk: tasks_from(reader, header, writes[pk]) for pk, header in headers.items()}
     find_subgraphs(reader, [(headers[pk], task) for pk in tasks for task in tasks[pk]])
-    return [
-        subagent
-        for card, each in zip(calling, origins, strict=True)
-        for pk, ran_the_calls in each.items()
-        for task in tasks.get(pk, [])
-        for subagent in _run_by(reader, tip, card, task, ran_the_calls)
-    ]
+    for card, pks in origins:
+        ran = [task for pk in pks for task in tasks.get(pk, [])]
+        found = [each for task in ran for each in _run_by(reader, tip, card, task, ran_the_calls=True)]
+        yield from found
+        if not found:  # the calls may have been abandoned where they were made
+            for task in tasks.get(card.entry.node.header_id, []):
+                yield from _run_by(reader, tip, card, task, ran_the_calls=False)
 
 
-def _origins(card: Card, parents: Mapping[int, int | None], tip: Tip) -> dict[int, bool]:
-    """The checkpoints from which a card's calls may have started, and whether each surely ran them."""
-    own = card.entry.node.header_id
-    later = [parents.get(entry.node.header_id) for entry in card.folded if entry.node.header_id != own]
-    if card.entry.node.depth + len(card.folded) == tip.depth and not all(call.result for call in card.calls):
-        later.append(tip.header.pk)
-    return {own: False} | {pk: True for pk in later if pk}
+def _results(card: Card, following: Sequence[Card]) -> list[Entry]:
+    """What answered a card's calls. A result that has alternatives is a card of its own."""
+    if card.entry.type == "tool":
+        return []
+    return [*card.folded, *takewhile(lambda entry: entry.type == "tool", (each.entry for each in following))]
 
 
-def _run_by(reader: Reader, tip: Tip, card: Card, task: Task, ran_the_calls: bool) -> Iterator[Subagent]:
+def _origins(card: Card, results: list[Entry], parents: Mapping[int, int | None], tip: Tip) -> list[int]:
+    """The checkpoints from which a card's calls ran on this branch, or are running."""
+    node = card.entry.node
+    found = [parents.get(entry.node.header_id) for entry in results if entry.node.header_id != node.header_id]
+    answered = {entry.message.tool_call_id for entry in results}
+    is_open = any(not call.result and call.id not in answered for call in card.calls)
+    if is_open and node.depth + len(results) == tip.depth:
+        found.append(tip.header.pk)
+    return [pk for pk in dict.fromkeys(found) if pk]
+
+
+def _run_by(reader: Reader, tip: Tip, card: Card, task: Task, *, ran_the_calls: bool) -> Iterator[Subagent]:
     for namespace in task.subgraphs:
         head = lineages.subgraph_head(reader, namespace)
         assert head  # its namespace was found by its checkpoints

@@ -111,6 +111,28 @@ def test_a_failure_is_followed_into_its_subgraph_under_the_call_that_ran_it(api,
     assert visitor.part("timeline").count("failed ZeroDivisionError") == 2
 
 
+def test_a_call_that_was_run_again_shows_the_subagent_of_its_own_branch(api, saver, visitor):
+    findings = iter(["First finding", "Second finding"])
+    inner = one_node("look", lambda _: {"messages": [AIMessage(next(findings))]}).compile()
+
+    def tools(_):
+        found = inner.invoke({"messages": []})["messages"][-1].content
+        return {"messages": [ToolMessage(found, tool_call_id="call_ask_0")]}
+
+    builder = one_node("model", lambda _: {"messages": [calls(("ask", {}))]}).add_node(tools)
+    graph = builder.add_edge("model", "tools").compile(saver)
+    say(graph, "Go")
+    first, before_tools, *_ = graph.get_state_history(T)
+    graph.invoke(None, before_tools.config)
+    chat = f"/{api.thread().path}"
+    for query, finding in (
+        ("", "Second"),
+        (f"?head={first.config['configurable']['checkpoint_id']}", "First"),
+    ):
+        [address] = visitor.open(chat + query).links("Show its steps")
+        assert f"agent: {finding} finding" in visitor.open(address).part("step")
+
+
 def test_a_subgraph_that_made_its_own_calls_is_no_subagent(api, saver, visitor):
     made = [calls(("ask", {})), ToolMessage("So", tool_call_id="call_ask_0"), AIMessage("Done")]
     inner = StateGraph(MessagesState).add_node("work", lambda _: {"messages": made}).add_edge(START, "work")
