@@ -47,7 +47,7 @@ def _branches(conversation: Conversation) -> dict[str, str]:
     last_of_strand = {entry.node.strand_id: entry for entry in conversation.everything()}
     leaves = conversation.fill_readable(list(last_of_strand.values()))
     return {
-        conversation.fork_thread_ts(leaf): f"{n}. {preview(leaf.preview, 60)}"
+        conversation.fork_thread_ts(leaf): f"{n}. {preview(leaf.plain_preview, 60)}"
         for n, leaf in enumerate(leaves, 1)
     }
 

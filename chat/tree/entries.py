@@ -76,15 +76,24 @@ class Entry:
 
     @property
     def preview(self) -> str:
-        calls = ", ".join(f"{call['name']}(…)" for call in self.message.tool_calls)
-        if self.question:
-            return preview(self.question["question"], 100)
-        attached = (
-            f"[{filename(part) or part['type']}]" for part in self.message.parts if is_attachment(part)
-        )
+        """As the API gives it: the text's own first words."""
+        return self._preview_of(self.message.content)
+
+    @property
+    def plain_preview(self) -> str:
+        """As a page shows it, without the marks that the page would have rendered."""
         text = self.message.content
         if self.type in ("agent", "system"):
             text = _INLINE_MARKS.sub(r"\2", _HEADING_MARKS.sub("", text[:_PREVIEWED]))
+        return self._preview_of(text)
+
+    def _preview_of(self, text: str) -> str:
+        if self.question:
+            return preview(self.question["question"], 100)
+        calls = ", ".join(f"{call['name']}(…)" for call in self.message.tool_calls)
+        attached = (
+            f"[{filename(part) or part['type']}]" for part in self.message.parts if is_attachment(part)
+        )
         return preview(text or calls or " ".join(attached), 100)
 
     @property

@@ -140,6 +140,13 @@ def test_previews_leave_out_markdowns_blocks_and_name_a_lone_image(api):
     thread.put(
         "1", None, {"messages": [user("# of cats"), agent("## Count\n```py\n3\n```"), user("", "cat")]}
     )
-    assert [node["preview"] for node in thread.get("tree/")["nodes"]] == ["# of cats", "Count 3", "[image]"]
+    assert [node["preview"] for node in thread.get("tree/")["nodes"]] == [
+        "# of cats",
+        "## Count 3",
+        "[image]",
+    ]
     thread.put("2", None, {"messages": [agent("**Total:** `x` is 2 ** 3 ** 4")]})
-    assert thread.get("tree/")["nodes"][-1]["preview"] == "Total: x is 2 ** 3 ** 4"
+    assert thread.get("tree/")["nodes"][-1]["preview"] == "**Total:** `x` is 2 ** 3 ** 4"
+    api.client.force_login(api.user)
+    page = api.client.get(f"/{thread.path}tree/").text
+    assert ('title="Total: x is 2 ** 3 ** 4"' in page, 'title="Count 3"' in page) == (True, True)
