@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 from unittest.mock import patch
 
-import httpx
 from django.apps import apps
 from django.contrib.auth.models import User
 from langchain_core.messages import BaseMessage
@@ -22,6 +21,7 @@ from tests.support.postgres import Postgres
 from tests.support.recorded import flat_with_delta_channel, turns
 from tests.support.server import Server
 from threadfold.cache import cache
+from threadfold.http import Connection
 from workflows.db import statements
 from workflows.models import Workflow
 from workflows.tokens import create_token
@@ -144,12 +144,12 @@ def _forked(user: User, messages: list[BaseMessage]) -> Workflow:
 def _uploaded(saver: RemoteSaver, messages: list[BaseMessage], count: int) -> int:
     replay, sizes = Replay(saver, int, messages), []
     replay.actor.graph.invoke({"messages": messages[:count]}, replay.config)
-    send = httpx.Client.send
+    post = Connection.post
 
-    def counted(client: httpx.Client, request: httpx.Request, **options: Any) -> httpx.Response:
-        sizes.append(len(request.content))
-        return send(client, request, **options)
+    def counted(connection: Connection, operation: str, body: bytes) -> Any:
+        sizes.append(len(body))
+        return post(connection, operation, body)
 
-    with patch.object(httpx.Client, "send", counted):
+    with patch.object(Connection, "post", counted):
         replay.play(_renamed(turns(messages)[0], "z"))
     return sum(sizes)

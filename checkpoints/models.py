@@ -5,10 +5,10 @@ table. Links between rows have no constraint: the workflow's lock guards them, a
 """
 
 from collections.abc import Callable, Collection
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from django.db import models
+from django.utils.functional import cached_property
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import BytewiseTextField

@@ -10,5 +10,6 @@ def layered() -> Any:
     from checkpoints.api.shortcut import SaverShortcut
     from config.lifespan import Lifespan
     from workflows.middleware.body_limit import BodyLimit
+    from workflows.middleware.quick_reads import QuickReads
 
-    return Lifespan(BodyLimit(SaverShortcut(django)))
+    return Lifespan(BodyLimit(SaverShortcut(QuickReads(django))))

@@ -1,8 +1,9 @@
 """The messages that a deletion takes out of the tree, and those that it leaves."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from itertools import chain
+
+from django.utils.functional import cached_property
 
 from chat.erasing.stored import pending_values, stored_values
 from chat.erasing.words import Words

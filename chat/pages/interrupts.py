@@ -3,8 +3,9 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from chat.messages.approvals import APPROVE, EDIT, REJECT, RESPOND, Approval, Decision, approval_in
 from chat.messages.message import preview

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from chat.messages.message import Message, read_item, read_write
 from chat.models import MessageNode, Tip

@@ -6,10 +6,10 @@ first holds the answers: a list, in the order in which it asked.
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import xxhash
+from django.utils.functional import cached_property
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 
 from checkpoints.encoding.json import plain_item

@@ -15,6 +15,7 @@ from chat.tree.fields import message_json
 from chat.tree.stored import NOT_A_MESSAGE
 from chat.tree.strands import Place, place_of
 from threadfold.values import hash64, pack
+from workflows.limits import storable
 
 _HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
 _INLINE_MARKS = re.compile(r"(\*\*|`)([^\s*`](?:.{0,200}?\S)??)\1")
@@ -51,6 +52,11 @@ class Entry:
         """Its own id, unless it has none or an earlier message of the branch has the same."""
         own = self.message.id
         return own if own and ident_of(own) == self.node.ident else made_id(self.node.ident)
+
+    @property
+    def address_id(self) -> str:
+        """An id that finds this message and that a URL can hold, which its own may not."""
+        return self.id if storable(self.id) == self.id else made_id(self.node.ident)
 
     @property
     def key(self) -> str:

@@ -2,8 +2,9 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
-from functools import cached_property
 from typing import NamedTuple
+
+from django.utils.functional import cached_property
 
 from chat.models import MessageNode, MessageRevision, Tip
 from chat.tree.ends import Ends

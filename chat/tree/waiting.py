@@ -2,8 +2,9 @@
 
 import uuid
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
+
+from django.utils.functional import cached_property
 
 from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.tree.answers import Answer, Question, earlier_answers, recorded, schemas, taken_outside

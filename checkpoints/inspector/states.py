@@ -2,7 +2,8 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import cached_property
+
+from django.utils.functional import cached_property
 
 from checkpoints.inspector.derived import Reducer, as_in_snapshot
 from checkpoints.inspector.differences import Difference, appended, differences, only_appends

@@ -4,10 +4,11 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache
 from typing import Literal, NamedTuple
 
 from django.db.models import QuerySet
+from django.utils.functional import cached_property
 
 from checkpoints.encoding.fields import pack_id, unpack_id
 from checkpoints.encoding.pending import WriteData, writes_in

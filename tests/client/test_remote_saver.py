@@ -5,6 +5,7 @@ import threading
 import time
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import urljoin
 
 import httpx
 import pytest
@@ -25,7 +26,7 @@ def proxy(url):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
             server.sizes.append(len(body))
-            answer = client.post(url + self.path, content=body, headers=dict(self.headers))
+            answer = client.post(urljoin(url, self.path), content=body, headers=dict(self.headers))
             fault = server.faults.pop(0) if server.faults else None
             if fault == "hang":
                 done.wait()
@@ -121,6 +122,15 @@ def test_behind_a_proxy_each_refusal_says_what_it_is(proxy, api, monkeypatch):
         saver.get_tuple(T)
     with pytest.raises(ThreadfoldError, match="Is that the address"):
         saver.get_tuple(T)
+
+
+def test_it_goes_through_the_environments_proxy(proxy, url, api, monkeypatch):
+    for name, value in {"http_proxy": proxy.url, "no_proxy": ""}.items():
+        monkeypatch.setenv(name, value)
+    assert RemoteSaver(url, api.token).get_tuple(T) is None
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert RemoteSaver(url, api.token).get_tuple(T) is None
+    assert len(proxy.sizes) == 1
 
 
 def test_it_gives_up_on_a_server_that_hangs_or_is_away(proxy, api):

@@ -29,6 +29,7 @@ from tests.support.events import listen
 from tests.support.gates import open_gates
 from tests.support.server import Process, Server
 from workflows.flags import Flag
+from workflows.models import TokenDetails
 
 
 def raw_get(thread, route):
@@ -168,7 +169,7 @@ def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agen
         for app in ("workflows", "checkpoints", "chat")
         for model in apps.get_app_config(app).get_models()
     ]
-    assert not [model for model in models if model.objects.exists()]
+    assert [model for model in models if model.objects.exists()] == [TokenDetails]  # which is the owner's
     assert "All can be read" in command("verify")
 
 
