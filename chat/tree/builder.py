@@ -45,7 +45,7 @@ class Branch:
         # A node is inserted at once, to learn whether another branch has taken its place. But while this
         # branch is known to end in a leaf, its nodes wait in `_unsaved` and go with the checkpoint's other
         # rows. `_leaf_at` is the workflow's write after which that was last known. Without the two, a
-        # replay of short conversations through `create_agent` on PostgreSQL takes 11% longer.
+        # replay of short conversations through `create_agent` on PostgreSQL takes 7% longer.
         self._leaf_at: int | None = None
         self._unsaved: list[dict[str, Any]] | None = None
 

@@ -68,7 +68,7 @@ def write(
     A writer that sends changes passes `resolve`, which gets the parent and gives the values.
     """
     _check_ids(record)
-    # Sending the blobs and the message tree's rows one by one makes a replay 12% slower.
+    # Sending the blobs and the message tree's rows one by one makes a replay 11% slower.
     with connections.writing(), statements.batched():
         opened = _open(owner_id, record, create)
         workflow, base = opened.workflow, _base(opened.workflow, record, opened.parent_id)

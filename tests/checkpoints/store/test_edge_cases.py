@@ -1,5 +1,6 @@
 import base64
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import IntegrityError, connection
@@ -95,6 +96,18 @@ def test_writes_that_race_the_deletion_of_their_thread_start_a_new_one(saver, ch
         eventually(waiting)
     writer.join()
     assert Workflow.objects.exclude(pk=old.pk).get().writes.count() == 1
+
+
+def test_a_repeat_that_waited_for_the_first_write_is_acknowledged(saver):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has one writer at a time")
+    root = put(saver, T, {})
+    with ThreadPoolExecutor(1) as pool:
+        with writing():
+            put(saver, root, {"x": 1}, id="twice")
+            second = pool.submit(put, saver, root, {"x": 1}, id="twice")
+            eventually(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
+        assert second.result() == at("twice")
 
 
 def test_a_failure_inside_a_write_keeps_its_own_name(saver):
