@@ -35,7 +35,9 @@ class ChunkList(NamedTuple):
     """What a row holds in place of its bytes, when those are in the workflow's chunks."""
 
     numbers: list[int]
-    checksum: int  # the CRC-32 of the chunks' bytes, joined
+    checksum: int  # the CRC-32 of all the bytes, joined
+    head: bytes = b""  # what comes before the chunks
+    tail: bytes = b""  # and after them
 
 
 def encode(data: Any) -> bytes:
@@ -53,11 +55,11 @@ def decode(stored: bytes) -> Any:
 def to_row(content: bytes | ChunkList) -> bytes:
     if isinstance(content, ChunkList):
         gaps = [number - before for before, number in pairwise([0, *content.numbers])]
-        encoding, data = CHUNKS, pack([content.checksum, gaps])
+        encoding, data = CHUNKS, _compressed(pack([content.checksum, gaps, content.head, content.tail]))
     elif len(content) < _TOO_SHORT_TO_SHRINK:
         encoding, data = RAW, content
     else:
-        encoding, data = ZSTD, _contexts.compress(content).removeprefix(zstandard.FRAME_HEADER)
+        encoding, data = ZSTD, _compressed(content)
     return bytes([encoding]) + zlib.crc32(data, encoding).to_bytes(4) + data
 
 
@@ -68,7 +70,14 @@ def from_row(stored: bytes) -> bytes | ChunkList:
     encoding, data = stored[0], stored[5:]
     if zlib.crc32(data, encoding) != int.from_bytes(stored[1:5]):
         raise ValueError("its checksum is wrong")
-    if encoding == CHUNKS:
-        checksum, gaps = unpack(data)
-        return ChunkList(list(accumulate(gaps)), checksum)
-    return data if encoding == RAW else _contexts.decompress(zstandard.FRAME_HEADER + data)
+    if encoding == RAW:
+        return data
+    content = _contexts.decompress(zstandard.FRAME_HEADER + data)
+    if encoding == ZSTD:
+        return content
+    checksum, gaps, head, tail = unpack(content)
+    return ChunkList(list(accumulate(gaps)), checksum, head, tail)
+
+
+def _compressed(data: bytes) -> bytes:
+    return _contexts.compress(data).removeprefix(zstandard.FRAME_HEADER)

@@ -8,7 +8,7 @@ from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointHeader
 from checkpoints.store.chunks.writing import to_row
 from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
-from threadfold.edits import APPEND, WHOLE, diff, weight_of
+from threadfold.edits import WHOLE, diff, only_appends, weight_of
 from threadfold.values import NONE, State, pack
 from workflows.models import Workflow
 
@@ -45,6 +45,7 @@ class _NewBlob(NamedTuple):
     action: int
     previous_id: int | None
     edit: bytes  # as msgpack
+    appends: bool = False
 
 
 @dataclass
@@ -61,7 +62,7 @@ class Blobs:
                 "previous_id": blob.previous_id,
                 "action": blob.action,
                 "channel": blob.channel,
-                "data": to_row(workflow, blob.edit, likely_new=blob.action == APPEND),
+                "data": to_row(workflow, blob.edit, likely_new=blob.appends),
             }
             for blob in self.new
         ]
@@ -90,7 +91,7 @@ def derive(base: Base, values: State, superseded: State, channel_keys: list[str]
             packed = pack(edit)
             weight = source.weight + len(packed) + _ROW_WEIGHT
             if weight <= _MAX_WEIGHT_RATIO * whole_weight + _WEIGHT_SLACK:
-                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed))
+                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed, only_appends(edit)))
                 blobs.sources[channel] = BlobSource(OWN_HEADER, weight)
                 continue
         blobs.new.append(_NewBlob(channel, WHOLE, None, pack([WHOLE, value])))

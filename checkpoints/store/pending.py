@@ -15,6 +15,7 @@ from checkpoints.store.chunks.writing import needs_chunks, to_row
 from checkpoints.store.signals import task_halted
 from checkpoints.store.threads import locked_thread, owner_key
 from threadfold.records import Address, Write
+from threadfold.values import is_long_list
 from workflows import limits, logs, metrics
 from workflows.conf import options
 from workflows.db import connections, statements
@@ -51,7 +52,7 @@ def _insert_without_lock(
         return False
     params = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id, **_checkpoint(address)}
     for n, (row, payload) in enumerate(zip(rows, payloads, strict=True)):
-        if needs_chunks(payload, likely_new=_is_message(row)):
+        if needs_chunks(payload, likely_new=_is_reply(row)):
             return False
         params.update({f"{name}{n}": value for name, value in _columns(row, codec.to_row(payload)).items()})
     stored = statements.query(queries.insert_writes(len(rows)), params)
@@ -64,14 +65,15 @@ def _insert(workflow: Workflow, address: Address, rows: list[list[Write]], paylo
     """Gives the number of rows that were stored."""
     place = {"workflow_id": workflow.pk, **_checkpoint(address)}
     new = [
-        {**place, **_columns(row, to_row(workflow, payload, likely_new=_is_message(row)))}
+        {**place, **_columns(row, to_row(workflow, payload, likely_new=_is_reply(row)))}
         for row, payload in zip(rows, payloads, strict=True)
     ]
     return len(statements.insert_rows(CheckpointWrite, new, queries.ON_WRITE_CONFLICT))
 
 
-def _is_message(row: list[Write]) -> bool:
-    return row[0].channel in options.MESSAGE_CHANNELS
+def _is_reply(row: list[Write]) -> bool:
+    """Whether it writes a message or a few, and not the whole conversation again."""
+    return row[0].channel in options.MESSAGE_CHANNELS and not is_long_list(row[0].item)
 
 
 def _checkpoint(address: Address) -> dict[str, Any]:

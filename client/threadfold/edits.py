@@ -118,6 +118,10 @@ def _splice(before: list[Item], parts: list[Part]) -> list[Item]:
     return after
 
 
+def only_appends(edit: Edit) -> bool:
+    return all(map(only_appends, edit[1].values())) if edit[0] == MERGE else edit[0] == APPEND
+
+
 def new_items(edit: Edit) -> dict[int, Item]:
     """The items of the resulting list that the edit itself holds, by position."""
     if edit[0] == APPEND:

@@ -16,6 +16,7 @@ NONE: Item = b"null\0"
 # The dict key that marks a `DeltaChannel` snapshot. No item is empty, so no real key equals it.
 _SNAPSHOT: Item = b""
 SNAPSHOT_EXT = 7
+_LONG_LISTS = {bytes([first]) for first in (*range(0x94, 0xA0), 0xDC, 0xDD)}
 # Makes ormsgpack refuse all but plain data, for which equal bytes mean equal values.
 PLAIN_ONLY = (
     ormsgpack.OPT_PASSTHROUGH_DATACLASS
@@ -45,6 +46,11 @@ def typed(item: Item) -> tuple[str, bytes]:
 def join(items: list[Item]) -> Item:
     """Items of msgpack as one item that holds their list."""
     return b"".join([b"\0\xdd", len(items).to_bytes(4), *[item[1:] for item in items]])
+
+
+def is_long_list(item: Item) -> bool:
+    """Whether an item is a msgpack list of more than three, as its first byte says."""
+    return item[0] == 0 and item[1:2] in _LONG_LISTS
 
 
 def as_snapshot(value: Value) -> Value:

@@ -39,11 +39,11 @@ class Payloads:
 
     def _joined(self, content: ChunkList) -> bytes:
         self._fetch(content.numbers)
-        pieces: list[bytes] = []
+        pieces = [content.head]
         self._gather(content.numbers, pieces)
         if self._bytes_kept > _MOST_BYTES_KEPT:
             self._chunks, self._bytes_kept = {}, 0
-        joined = b"".join(pieces)
+        joined = b"".join([*pieces, content.tail])
         if zlib.crc32(joined) != content.checksum:
             raise ValueError("its chunks are not those that it was stored with")
         return joined

@@ -27,6 +27,8 @@ from workflows.db.batches import batches
 from workflows.models import Workflow
 
 _BYTES_PER_DIGEST = 160  # in the cache
+_LARGE_IF_NEW = 128 * 1024
+_HEAD_BYTES = 128
 
 
 @dataclass
@@ -40,15 +42,20 @@ class _Checked:
 
 def needs_chunks(payload: bytes, *, likely_new: bool) -> bool:
     """Bytes that are new, such as a tool's result, compress far better whole than in small pieces."""
-    return len(payload) > (4 * chunks.LARGE if likely_new else chunks.LARGE)
+    return len(payload) > (_LARGE_IF_NEW if likely_new else chunks.LARGE)
 
 
 def to_row(workflow: Workflow, payload: bytes, *, likely_new: bool) -> bytes:
     """A payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
     if not needs_chunks(payload, likely_new=likely_new):
         return codec.to_row(payload)
-    whole = Chunk(b"", 0, len(payload), tuple(chunks.cut(payload)))
-    return codec.to_row(_content(whole, payload, save(workflow, payload, whole.children)))
+    # A value that grows changes in its first bytes, which hold its length, and in its last. Those are
+    # seldom shared, so they stay in the row.
+    head, rest = payload[:_HEAD_BYTES], payload[_HEAD_BYTES:]
+    cuts = chunks.cut(rest)
+    tail = b"" if cuts[-1].children else rest[cuts.pop().start :]
+    numbers = save(workflow, rest, cuts)
+    return codec.to_row(ChunkList([numbers[chunk.digest] for chunk in cuts], zlib.crc32(payload), head, tail))
 
 
 def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[bytes, int]:
