@@ -4,6 +4,11 @@ import threading
 
 import pytest
 import uvicorn
+from django.apps import apps
+from django.contrib.auth.management import create_permissions
+from django.contrib.contenttypes.management import create_contenttypes
+from django.contrib.contenttypes.models import ContentType
+from django.db.models.signals import post_migrate
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
 
@@ -23,6 +28,20 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def django_db_setup(django_db_setup):
+    """Each test ends with a flush, after which Django would create every permission again."""
+    post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
+    post_migrate.disconnect(create_contenttypes)
+
+
+@pytest.fixture
+def permissions(user):
+    """For a test that gives some to a user."""
+    for app in apps.get_app_configs():
+        create_permissions(app, verbosity=0)
+
+
 @pytest.fixture
 def user(transactional_db, django_user_model, settings):
     """Savers write from other threads, so a test cannot live in one transaction."""
@@ -34,6 +53,7 @@ def user(transactional_db, django_user_model, settings):
         if thread.name == "threadfold-run":
             thread.join(30)
     cache.clear()
+    ContentType.objects.clear_cache()
 
 
 @pytest.fixture

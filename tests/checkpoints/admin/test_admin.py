@@ -72,7 +72,7 @@ def test_it_searches_by_checkpoint_thread_and_owner(thread, admin_client, term):
         assert admin_client.get(listing(model), {"q": "nothing"}).context["cl"].result_count == 0
 
 
-def test_checkpoint_data_needs_the_view_permission(thread, client, django_user_model):
+def test_checkpoint_data_needs_the_view_permission(thread, permissions, client, django_user_model):
     staff = django_user_model.objects.create_user("staff", is_staff=True)
     staff.user_permissions.add(Permission.objects.get(codename="view_workflow"))
     client.force_login(staff)

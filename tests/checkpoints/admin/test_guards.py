@@ -19,7 +19,7 @@ from workflows.flags import Flag, is_on
 FLAGS = "/admin/waffle/flag/"
 
 
-def test_staff_who_may_only_view_have_no_action_that_changes_anything(user, client):
+def test_staff_who_may_only_view_have_no_action_that_changes_anything(permissions, client):
     staff = User.objects.create_user("staff", is_staff=True)
     staff.user_permissions.set(Permission.objects.filter(codename__startswith="view_"))
     client.force_login(staff)
