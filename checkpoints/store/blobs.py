@@ -10,6 +10,7 @@ from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, diff, only_appends, weight_of
 from threadfold.values import NONE, State, pack
+from workflows.conf import options
 from workflows.models import Workflow
 
 # A channel is stored whole again once reading its blobs costs this much more than reading its value.
@@ -45,7 +46,7 @@ class _NewBlob(NamedTuple):
     action: int
     previous_id: int | None
     edit: bytes  # as msgpack
-    appends: bool = False
+    adds_messages: bool = False
 
 
 @dataclass
@@ -62,7 +63,7 @@ class Blobs:
                 "previous_id": blob.previous_id,
                 "action": blob.action,
                 "channel": blob.channel,
-                "data": to_row(workflow, blob.edit, likely_new=blob.appends),
+                "data": to_row(workflow, blob.edit, likely_new=blob.adds_messages),
             }
             for blob in self.new
         ]
@@ -91,7 +92,8 @@ def derive(base: Base, values: State, superseded: State, channel_keys: list[str]
             packed = pack(edit)
             weight = source.weight + len(packed) + _ROW_WEIGHT
             if weight <= _MAX_WEIGHT_RATIO * whole_weight + _WEIGHT_SLACK:
-                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed, only_appends(edit)))
+                adds_messages = channel in options.MESSAGE_CHANNELS and only_appends(edit)
+                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed, adds_messages))
                 blobs.sources[channel] = BlobSource(OWN_HEADER, weight)
                 continue
         blobs.new.append(_NewBlob(channel, WHOLE, None, pack([WHOLE, value])))

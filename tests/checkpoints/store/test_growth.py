@@ -62,6 +62,13 @@ def test_every_kind_of_agent_grows_in_a_line(saver, kind):
     assert actor.graph.get_state(T).values["messages"] == actor.messages
 
 
+def test_a_send_that_is_appended_to_the_tasks_shares_its_chunks(saver):
+    config = put(saver, T, {"__pregel_tasks": [Send("tools", WORDS[:500])]})
+    config, before = put(saver, config, {"__pregel_tasks": []}), stored()
+    put(saver, config, {"__pregel_tasks": [Send("tools", WORDS[:501])]})
+    assert stored() - before < 3000
+
+
 def file_with_changed_lines(n):
     return "\n".join(
         word.upper() if number * 37 % 1600 < n else word for number, word in enumerate(WORDS[:1600])
