@@ -5,6 +5,7 @@ import sys
 from importlib.metadata import version
 from importlib.util import find_spec
 
+from langchain_core.messages import HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
 
@@ -21,7 +22,8 @@ builder.add_conditional_edges(START, lambda state: [Send("inner", state)])
 config = {"configurable": {"thread_id": version("langgraph")}}
 
 history = [f"Message {n}" for n in range(200)]
-builder.compile(RemoteSaver(*sys.argv[1:])).invoke({"messages": history}, config)
+messages = [HumanMessage(text, id=text) for text in history]
+builder.compile(RemoteSaver(*sys.argv[1:])).invoke({"messages": messages}, config)
 agent = builder.compile(RemoteSaver(*sys.argv[1:]))
 asyncio.run(agent.ainvoke(Command(resume="yes"), config))
 stored = [each.content for each in agent.get_state(config).values["messages"]]

@@ -1,6 +1,5 @@
 """The route for the trace."""
 
-
 from django.http.response import HttpResponseBase
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
