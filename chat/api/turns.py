@@ -16,7 +16,6 @@ from chat.models import Run
 from chat.runs import edits, lifecycle, turns
 from chat.runs.request import Turn
 from workflows.api.base import AsciiJSONRenderer, WorkflowRoutes, validated
-from workflows.db import connections
 
 _STARTED = {200: turn_shapes.RunSerializer, 202: turn_shapes.RunSerializer}
 
@@ -90,7 +89,6 @@ class EventViews(WorkflowRoutes):
         else:
             cursor = sse.current_cursor(self.workflow)
         viewer = Viewer.of(request, self.workflow)
-        connections.release()
         headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
         return StreamingHttpResponse(
             sse.Stream(viewer, cursor).events(), _EventRenderer.media_type, headers=headers

@@ -28,7 +28,8 @@ class Chunk(NamedTuple):
 
 
 def cut(payload: bytes) -> list[Chunk]:
-    pieces = FastCDC(_AVERAGE_BYTES).cut_buf(payload)
+    # Of even sizes, since each version of a growing value stores its last chunk again.
+    pieces = FastCDC(_AVERAGE_BYTES, max_size=2 * _AVERAGE_BYTES, normalized_chunking=2).cut_buf(payload)
     return _grouped([Chunk(digest(each.data), each.offset, each.offset + each.length) for each in pieces])
 
 

@@ -58,7 +58,7 @@ def test_a_released_format_opens_whole_and_so_does_its_backup(dump, threadfold, 
 @pytest.mark.parametrize("dump", ["1.sql", "2.sql"])
 def test_sqlite_moves_to_postgresql_whose_backup_restores(dump, own_postgres, threadfold, tmp_path):
     expected = restore(FORMATS / dump, tmp_path / "home")
-    moved, restored = own_postgres.create("moved"), own_postgres.create("restored")
+    moved, restored = (own_postgres.create(f"{name}_{Path(dump).stem}") for name in ("moved", "restored"))
     threadfold("migrate")
     threadfold(*DUMP, tmp_path / "all.jsonl")
     threadfold("migrate", DATABASE_URL=moved)

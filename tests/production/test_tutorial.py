@@ -19,7 +19,7 @@ def test_the_tutorial_works_as_written(own_postgres, url, api, monkeypatch, caps
     exec("\n".join(rest), names)
     assert capsys.readouterr().out.splitlines() == [
         "trip-2 failed",
-        "['plan'] changed ['nights', 'budget'] and then quote failed",
+        "['plan'] changed ['budget', 'nights'] and then quote failed",
         "You can spend 300 a night.",
     ]
     assert api.thread("trip-2").texts() == ["Lisbon for three nights", "You can spend 300 a night."]

@@ -22,6 +22,7 @@ from rest_framework.views import exception_handler
 from workflows import access, refusals
 from workflows.api.authentication import BearerAuthentication
 from workflows.conf import options
+from workflows.db import connections
 from workflows.db.connections import explained
 from workflows.errors import NotFound, ThreadfoldError
 from workflows.limits import check_body_size, parse_json
@@ -116,7 +117,10 @@ class WorkflowRoutes(Routes):
             self.get = self.head = partial(self._read, self.get)
 
     def _read(self, view: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        return at_one_moment(self.workflow, partial(view, *args, **kwargs))
+        response = at_one_moment(self.workflow, partial(view, *args, **kwargs))
+        if response.streaming:  # it may stay open for an hour, and must not keep a connection of the pool
+            connections.release()
+        return response
 
 
 def validated(serializer: type[serializers.Serializer], data: Any) -> dict[str, Any]:

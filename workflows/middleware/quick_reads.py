@@ -26,7 +26,7 @@ class QuickReads:
         self._handler = BaseHandler()
         self._handler.load_middleware(is_async=False)
 
-    async def __call__(self, scope: dict[str, Any], receive: Any, send: Any) -> None:
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if (
             scope.get("method") == "GET"
             and _PATH.fullmatch(scope["path"])

@@ -50,14 +50,14 @@ def test_its_branches_go_and_the_others_go_on(api, saver, erase, builder, durabi
 
 
 @every_echo
-@pytest.mark.parametrize("secret", [SECRET, "Say Zan"], ids=["long", "short"])
+@pytest.mark.parametrize("secret", [SECRET, "Zanziba"], ids=["long", "short"])
 def test_a_first_message_goes_though_its_edit_forks_from_its_input(api, saver, erase, builder, secret):
     graph = builder.compile(saver)
     say(graph, secret)
     thread = api.thread()
     first = thread.message(secret)
     say(graph, "Say 1", at(first["parent_ts"]))
-    assert "Workflow" in erase(thread, first, "zan")
+    assert "Workflow" in erase(thread, first, "zanziba")
     assert thread.get()["title"] == "Say 1"
     assert contents(say(graph, "Say 2")) == thread.texts() == ["Say 1", "1", "Say 2", "2"]
 

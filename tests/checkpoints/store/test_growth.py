@@ -99,11 +99,11 @@ def test_a_step_costs_its_change_whatever_the_shape(user, shape):
             saver.put_writes(configs[-1], [("x", value)], "task")
         configs.append(put(saver, configs[-1], {"x": value}))
 
-    half, whole = halves(range(1, 81), step)
+    half, whole = halves(range(1, 241), step)
     assert whole - start <= 2.2 * (half - start)
-    assert (whole - start) / 80 < (1000 if "key first" in shape else 5000)
+    assert (whole - start) / 240 < (1000 if "key first" in shape else 5000)
     cache.clear()
-    assert saver.get(configs[-1])["channel_values"] == {"x": SHAPES[shape](80)}
+    assert saver.get(configs[-1])["channel_values"] == {"x": SHAPES[shape](240)}
 
 
 class Quiet(EncryptedSerializer):
