@@ -127,6 +127,7 @@ class Stream:
         workflow = Workflow.objects.existing(self._viewer.workflow_id)
         if not recent or recent[0].workflow.status == workflow.status:
             status = {"status": workflow.status, "workflow_status": workflow.status}
+            status["updated_at"] = workflow.updated_at.isoformat()
             statuses.append({"run_id": None, **status, "head": workflow.newest_ts or None})
         step = Reader(workflow).headers.filter(pk__gt=self._last_step).order_by("pk").last()
         return _Read(at_one_moment(workflow, partial(since, workflow, self._cursor)), step, statuses)
