@@ -51,8 +51,11 @@ def conversation(path: Path | None, count: int) -> list[BaseMessage]:
 
 
 def _with_ids(messages: Iterable[BaseMessage], rng: random.Random) -> list[BaseMessage]:
+    """They also lose the importer's notes, which an agent's own messages would not have."""
     return [
-        message.model_copy(update={"id": str(uuid.UUID(int=rng.getrandbits(128), version=4))})
+        message.model_copy(
+            update={"id": str(uuid.UUID(int=rng.getrandbits(128), version=4)), "additional_kwargs": {}}
+        )
         for message in messages
     ]
 

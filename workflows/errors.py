@@ -1,5 +1,5 @@
 """The refusals that any app raises. Imports no Django."""
 
-from threadfold.errors import Conflict, Invalid, NotFound, ThreadfoldError, TooLarge, Unavailable
+from threadfold.errors import BadToken, Conflict, Invalid, NotFound, ThreadfoldError, TooLarge, Unavailable
 
-__all__ = ["Conflict", "Invalid", "NotFound", "ThreadfoldError", "TooLarge", "Unavailable"]
+__all__ = ["BadToken", "Conflict", "Invalid", "NotFound", "ThreadfoldError", "TooLarge", "Unavailable"]

@@ -14,7 +14,7 @@ from knox.models import get_token_model
 
 from workflows import users
 from workflows.db import connections, statements
-from workflows.errors import ThreadfoldError
+from workflows.errors import BadToken
 from workflows.models import TokenDetails
 
 MAX_DAYS = 36_500
@@ -28,11 +28,6 @@ JOIN {users} account ON account.{user_key} = token.user_id
 LEFT JOIN workflows_tokendetails details ON details.token_id = token.digest
 WHERE token.digest = %s AND (token.expiry IS NULL OR token.expiry > %s)
 """
-
-
-class BadToken(ThreadfoldError):
-    status = 401
-    code = "authentication_failed"
 
 
 def create_token(user: Any, days: float | None = None, name: str = "") -> str:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from checkpoints.errors import BrokenChain
 from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointHeader
-from checkpoints.store.chunks.writing import to_row
+from checkpoints.store.chunks.writing import Payload, to_rows
 from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, diff, only_appends, weight_of
@@ -45,8 +45,7 @@ class _NewBlob(NamedTuple):
     channel: str
     action: int
     previous_id: int | None
-    edit: bytes  # as msgpack
-    adds_messages: bool = False
+    edit: Payload
 
 
 @dataclass
@@ -56,6 +55,7 @@ class Blobs:
 
     def rows(self, workflow: Workflow, header_id: int) -> list[dict[str, Any]]:
         """The rows to insert. This stores the chunks that they need."""
+        stored = to_rows(workflow, [blob.edit for blob in self.new])
         return [
             {
                 "workflow_id": workflow.pk,
@@ -63,9 +63,9 @@ class Blobs:
                 "previous_id": blob.previous_id,
                 "action": blob.action,
                 "channel": blob.channel,
-                "data": to_row(workflow, blob.edit, likely_new=blob.adds_messages),
+                "data": data,
             }
-            for blob in self.new
+            for blob, data in zip(self.new, stored, strict=True)
         ]
 
 
@@ -93,11 +93,12 @@ def derive(base: Base, values: State, superseded: State, channel_keys: list[str]
             weight = source.weight + len(packed) + _ROW_WEIGHT
             if weight <= _MAX_WEIGHT_RATIO * whole_weight + _WEIGHT_SLACK:
                 adds_messages = channel in options.MESSAGE_CHANNELS and only_appends(edit)
-                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, packed, adds_messages))
+                payload = Payload(packed, likely_new=adds_messages)
+                blobs.new.append(_NewBlob(channel, edit[0], source.header_id, payload))
                 blobs.sources[channel] = BlobSource(OWN_HEADER, weight)
                 continue
-        blobs.new.append(_NewBlob(channel, WHOLE, None, pack([WHOLE, value])))
+        blobs.new.append(_NewBlob(channel, WHOLE, None, Payload(pack([WHOLE, value]))))
         blobs.sources[channel] = BlobSource(OWN_HEADER, whole_weight)
     for channel, added in superseded.items():
-        blobs.new.append(_NewBlob(channel, SUPERSEDED, None, pack([WHOLE, added])))
+        blobs.new.append(_NewBlob(channel, SUPERSEDED, None, Payload(pack([WHOLE, added]))))
     return blobs

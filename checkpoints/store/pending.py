@@ -11,8 +11,8 @@ from checkpoints.encoding.pending import by_row, packed
 from checkpoints.errors import Invalid
 from checkpoints.models import CheckpointWrite, lineage_of
 from checkpoints.store import queries, quota
-from checkpoints.store.chunks.writing import needs_chunks, to_row
-from checkpoints.store.signals import task_halted
+from checkpoints.store.chunks.writing import Payload, to_rows
+from checkpoints.store.signals import task_halted, writes_arriving
 from checkpoints.store.threads import locked_thread, owner_key
 from threadfold.records import Address, Write
 from threadfold.values import is_long_list
@@ -28,9 +28,10 @@ _MOST_IN_ONE_STATEMENT = 50
 def write_pending(owner_id: Any, address: Address, writes: Sequence[Write], *, create: bool = True) -> None:
     """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet."""
     _check(address, writes)
+    writes_arriving.send(None, owner_id=owner_id, address=address, writes=writes)
     rows = by_row(writes)
-    payloads = [packed(row) for row in rows]
-    quota.admit(owner_id, sum(map(len, payloads)))
+    payloads = [_payload(row) for row in rows]
+    quota.admit(owner_id, sum(len(payload.data) for payload in payloads))
     halts = {write.channel for write in writes} & {INTERRUPT, ERROR}
     if not halts and _insert_without_lock(owner_id, address, rows, payloads):
         return
@@ -39,41 +40,41 @@ def write_pending(owner_id: Any, address: Address, writes: Sequence[Write], *, c
         if _insert(workflow, address, rows, payloads) < len(rows):
             # Some were here already, perhaps without their triggers. Give each trigger a row.
             triggers = [[trigger] for row in rows for trigger in row[1:]]
-            _insert(workflow, address, triggers, [packed(row) for row in triggers])
+            _insert(workflow, address, triggers, [_payload(row) for row in triggers])
         if halts and not address.checkpoint_ns:
             task_halted.send(None, workflow=workflow, thread_ts=address.thread_ts, channels=halts)
 
 
 def _insert_without_lock(
-    owner_id: Any, address: Address, rows: list[list[Write]], payloads: list[bytes]
+    owner_id: Any, address: Address, rows: list[list[Write]], payloads: list[Payload]
 ) -> bool:
     """The usual case on PostgreSQL is one statement and no chunks. Gives whether it stored every row."""
     if not connections.is_postgres() or not 0 < len(rows) <= _MOST_IN_ONE_STATEMENT:
         return False
     params = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id, **_checkpoint(address)}
     for n, (row, payload) in enumerate(zip(rows, payloads, strict=True)):
-        if needs_chunks(payload, likely_new=_is_reply(row)):
+        if payload.needs_chunks:
             return False
-        params.update({f"{name}{n}": value for name, value in _columns(row, codec.to_row(payload)).items()})
+        columns = _columns(row, codec.to_row(payload.data))
+        params.update({f"{name}{n}": value for name, value in columns.items()})
     stored = statements.query(queries.insert_writes(len(rows)), params)
     for (workflow_id,) in stored[:1]:
         logs.note_workflow(workflow_id)
     return len(stored) == len(rows)
 
 
-def _insert(workflow: Workflow, address: Address, rows: list[list[Write]], payloads: list[bytes]) -> int:
+def _insert(workflow: Workflow, address: Address, rows: list[list[Write]], payloads: list[Payload]) -> int:
     """Gives the number of rows that were stored."""
     place = {"workflow_id": workflow.pk, **_checkpoint(address)}
-    new = [
-        {**place, **_columns(row, to_row(workflow, payload, likely_new=_is_reply(row)))}
-        for row, payload in zip(rows, payloads, strict=True)
-    ]
+    stored = to_rows(workflow, payloads)
+    new = [{**place, **_columns(row, data)} for row, data in zip(rows, stored, strict=True)]
     return len(statements.insert_rows(CheckpointWrite, new, queries.ON_WRITE_CONFLICT))
 
 
-def _is_reply(row: list[Write]) -> bool:
-    """Whether it writes a message or a few, and not the whole conversation again."""
-    return row[0].channel in options.MESSAGE_CHANNELS and not is_long_list(row[0].item)
+def _payload(row: list[Write]) -> Payload:
+    """A message or a few are likely new. A longer list is the whole conversation again."""
+    is_reply = row[0].channel in options.MESSAGE_CHANNELS and not is_long_list(row[0].item)
+    return Payload(packed(row), likely_new=is_reply)
 
 
 def _checkpoint(address: Address) -> dict[str, Any]:

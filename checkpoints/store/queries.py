@@ -112,15 +112,15 @@ def insert_writes(count: int) -> str:
 
 
 CHUNKS = "SELECT number, data FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND number {among}"
-CHUNKS_BY_DIGEST = """
-SELECT digest, number, data FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND digest {among}
-"""
-CHUNK_NUMBERS = (
-    "SELECT digest, number FROM checkpoints_checkpointchunk WHERE workflow_id = %s AND digest {among}"
-)
-LAST_CHUNK = """
-SELECT coalesce((SELECT number FROM checkpoints_checkpointchunk WHERE workflow_id = %s
-                 ORDER BY number DESC LIMIT 1), 0)
+# The subquery hides the workflow from PostgreSQL's statistics. If they lack it, PostgreSQL expects it to
+# have one chunk, and reads all of them by their numbers' index.
+_BY_DIGEST = "FROM checkpoints_checkpointchunk WHERE workflow_id = (SELECT %s) AND digest {among}"
+CHUNKS_BY_DIGEST = f"SELECT digest, number, data {_BY_DIGEST}"
+CHUNK_NUMBERS = f"SELECT digest, number {_BY_DIGEST}"
+_CHUNKS_OF_ONE = "FROM checkpoints_checkpointchunk WHERE workflow_id = %(workflow_id)s"
+LAST_NUMBER_AND_A_DIGEST = f"""
+SELECT coalesce((SELECT number {_CHUNKS_OF_ONE} ORDER BY number DESC LIMIT 1), 0),
+    (SELECT digest {_CHUNKS_OF_ONE} AND number = %(number)s)
 """
 CHUNK_LISTS = "SELECT {key}, data FROM {table} WHERE workflow_id = %s AND substr(data, 1, 1) = %s"
 

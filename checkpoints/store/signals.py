@@ -1,4 +1,4 @@
-"""What the store tells the apps above it. Each is sent inside the transaction, with the workflow locked."""
+"""What the store tells the apps above it. A change is told in its transaction, with the workflow locked."""
 
 from django.dispatch import Signal
 
@@ -6,6 +6,10 @@ from workflows.models import Workflow
 
 # A checkpoint was added. Arguments: `workflow`, and `step`, a `Step`.
 checkpoint_written = Signal()
+
+# Pending writes are about to be stored, and a receiver may refuse them. Nothing is locked yet.
+# Arguments: `owner_id`, `address`, `writes`.
+writes_arriving = Signal()
 
 # A top-level task stopped at an interrupt or an error. Arguments: `workflow`, `thread_ts`, `channels`.
 task_halted = Signal()

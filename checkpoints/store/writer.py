@@ -121,7 +121,8 @@ def _store(
         return False
     [(header.pk,)] = inserted
     legacy_size = header.full_size if header.has_legacy else 0
-    quota.admit(workflow.owner_id, len(header.body) + legacy_size + sum(len(b.edit) for b in blobs.new))
+    blobs_size = sum(len(blob.edit.data) for blob in blobs.new)
+    quota.admit(workflow.owner_id, len(header.body) + legacy_size + blobs_size)
     header.contents = contents.stored_as(header.pk)
     statements.insert_rows_later(CheckpointBlob, blobs.rows(workflow, header.pk))
     if header.has_legacy:

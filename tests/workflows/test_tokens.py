@@ -5,8 +5,9 @@ from django.utils import timezone
 from knox.models import AuthToken
 
 from tests.support.api import command
+from workflows.errors import BadToken
 from workflows.models import TokenDetails
-from workflows.tokens import BadToken, create_token, user_id_for
+from workflows.tokens import create_token, user_id_for
 
 
 def test_the_check_is_one_query_and_notes_a_use_now_and_then(user, django_assert_num_queries):

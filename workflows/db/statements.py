@@ -21,6 +21,9 @@ Row = Mapping[str, Any]
 Parameters = Sequence[Any] | Row
 ROWS_PER_INSERT = 500
 _VALUES_PER_QUERY = 10_000
+# Looks each value up in an index. Given `= ANY(…)`, PostgreSQL reads all the rows of a workflow that its
+# statistics take for a small one. OFFSET keeps it from rewriting the query into that.
+_FOR_EACH = "SELECT found.* FROM unnest(%s) wanted CROSS JOIN LATERAL ({sql} OFFSET 0) found"
 _Statement = tuple[str, list[Any]]
 _held: ContextVar[list[_Statement] | None] = ContextVar("held_statements", default=None)
 
@@ -29,8 +32,8 @@ class _Cursor(psycopg.Cursor):
     """Django's own cursor puts the values in the text, so that PostgreSQL plans it afresh each time."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Any:
-        # A recursive query is not prepared: a plan made while the table was small would go on scanning it.
-        return super().execute(query, params, prepare=False if "RECURSIVE" in query else None, binary=True)
+        # A lateral join is not prepared: a plan made while the table was small would scan it for each row.
+        return super().execute(query, params, prepare=False if "LATERAL" in query else None, binary=True)
 
 
 def query(sql: str, params: Parameters = ()) -> list[tuple[Any, ...]]:
@@ -48,9 +51,9 @@ def named_among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Itera
 
 
 def _among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Iterator[_Statement]:
-    for batch in batches(values, _VALUES_PER_QUERY):
+    for batch in batches(dict.fromkeys(values), _VALUES_PER_QUERY):
         if current().vendor == "postgresql" and len(batch) > 1:
-            yield sql.format(among="= ANY(%s)"), [*params, batch]
+            yield _FOR_EACH.format(sql=sql.format(among="= wanted")), [batch, *params]
         else:
             yield sql.format(among=f"IN ({marks(batch)})"), [*params, *batch]
 

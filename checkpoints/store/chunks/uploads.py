@@ -32,7 +32,7 @@ def put_ahead(owner_id: Any, thread_id: str, pieces: Sequence[bytes], call_bytes
         cuts.append(Chunk(chunks.digest(piece), start, start + len(piece)))
         start += len(piece)
     with connections.writing():
-        save(locked_thread(owner_id, thread_id, create=True), b"".join(pieces), cuts)
+        save(locked_thread(owner_id, thread_id, create=True), [(b"".join(pieces), cuts)])
 
 
 def joined(owner_id: Any, thread_id: str, parts: Sequence[bytes | tuple[bytes]]) -> bytes:

@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from django.db import transaction
 from django.db.models import Model
@@ -40,42 +40,67 @@ class _Checked:
     newest: tuple[int, bytes] = (0, b"")  # the highest number, and its digest
 
 
-def needs_chunks(payload: bytes, *, likely_new: bool) -> bool:
-    """Bytes that are new, such as a tool's result, compress far better whole than in small pieces."""
-    return len(payload) > (_LARGE_IF_NEW if likely_new else chunks.LARGE)
+class Payload(NamedTuple):
+    """The msgpack of a blob or of a pending write."""
+
+    data: bytes
+    likely_new: bool = False
+
+    @property
+    def needs_chunks(self) -> bool:
+        """Bytes that are new, such as a tool's result, compress far better whole than in small pieces."""
+        return len(self.data) > (_LARGE_IF_NEW if self.likely_new else chunks.LARGE)
 
 
-def to_row(workflow: Workflow, payload: bytes, *, likely_new: bool) -> bytes:
-    """A payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
-    if not needs_chunks(payload, likely_new=likely_new):
-        return codec.to_row(payload)
+def to_rows(workflow: Workflow, payloads: Sequence[Payload]) -> list[bytes]:
+    """Each payload as its row holds it: a small one compressed, and a large one as a list of chunks."""
+    large = [payload.data for payload in payloads if payload.needs_chunks]
+    lists = iter(_chunk_lists(workflow, large) if large else ())
+    return [codec.to_row(next(lists) if payload.needs_chunks else payload.data) for payload in payloads]
+
+
+def _chunk_lists(workflow: Workflow, payloads: list[bytes]) -> list[ChunkList]:
     # A value that grows changes in its first bytes, which hold its length, and in its last. Those are
     # seldom shared, so they stay in the row.
-    head, rest = payload[:_HEAD_BYTES], payload[_HEAD_BYTES:]
-    cuts = chunks.cut(rest)
-    tail = b"" if cuts[-1].children else rest[cuts.pop().start :]
-    numbers = save(workflow, rest, cuts)
-    return codec.to_row(ChunkList([numbers[chunk.digest] for chunk in cuts], zlib.crc32(payload), head, tail))
+    middles = []
+    for payload in payloads:
+        rest = payload[_HEAD_BYTES:]
+        cuts = chunks.cut(rest)
+        middles.append((rest, cuts if cuts[-1].children else cuts[:-1]))
+    numbers = save(workflow, middles)
+    return [
+        ChunkList(
+            [numbers[chunk.digest] for chunk in cuts],
+            zlib.crc32(payload),
+            head=payload[:_HEAD_BYTES],
+            tail=rest[cuts[-1].end :],
+        )
+        for payload, (rest, cuts) in zip(payloads, middles, strict=True)
+    ]
 
 
-def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[bytes, int]:
-    """Make sure that these chunks of `payload` are stored, and give their numbers by digest.
+def save(workflow: Workflow, sources: Sequence[tuple[bytes, Sequence[Chunk]]]) -> Mapping[bytes, int]:
+    """Make sure that the chunks of each of these byte strings are stored, and give their numbers by digest.
 
     A new row must not lean on a damaged chunk. So a process compares a stored chunk with its bytes the
     first time that it shares it, and mends it if they differ.
     """
-    checked = _recall(workflow)
-    unchecked = {chunk.digest: chunk for chunk in chunks.unknown(cuts, checked.numbers)}
+    checked, last = _recall(workflow)
+    knows_all = len(checked.numbers) == last  # as a thread's only writer does
+    unchecked = {
+        chunk.digest: (source, chunk)
+        for source, cuts in sources
+        for chunk in chunks.unknown(cuts, checked.numbers)
+    }
     if not unchecked:
         return checked.numbers
-    rows = statements.query_among(queries.CHUNKS_BY_DIGEST, [workflow.pk], list(unchecked))
+    rows = statements.query_among(queries.CHUNKS_BY_DIGEST, [workflow.pk], [] if knows_all else [*unchecked])
     stored = {digest: (number, data) for digest, number, data in rows}
-    [(last,)] = statements.query(queries.LAST_CHUNK, [workflow.pk])
     found: dict[bytes, int] = {}
     numbers = ChainMap(found, checked.numbers)
     new: list[statements.Row] = []
-    for digest, chunk in unchecked.items():
-        content = _content(chunk, payload, numbers)
+    for digest, (source, chunk) in unchecked.items():
+        content = _content(chunk, source, numbers)
         if digest in stored:
             number, data = stored[digest]
             if not _holds(data, content):
@@ -90,8 +115,8 @@ def save(workflow: Workflow, payload: bytes, cuts: Sequence[Chunk]) -> Mapping[b
     return numbers
 
 
-def _content(chunk: Chunk, payload: bytes, numbers: Mapping[bytes, int]) -> bytes | ChunkList:
-    data = memoryview(payload)[chunk.start : chunk.end]
+def _content(chunk: Chunk, source: bytes, numbers: Mapping[bytes, int]) -> bytes | ChunkList:
+    data = memoryview(source)[chunk.start : chunk.end]
     if not chunk.children:
         return bytes(data)
     return ChunkList([numbers[child.digest] for child in chunk.children], zlib.crc32(data))
@@ -103,14 +128,15 @@ def _holds(stored: bytes, content: bytes | ChunkList) -> bool:
     return False
 
 
-def _recall(workflow: Workflow) -> _Checked:
-    """A failover can lose the last commits and keep the generation, so the newest chunk is looked for."""
-    checked = cache.get(cache_key(workflow.pk))
-    if checked and checked.generation == workflow.generation:
-        number, digest = checked.newest
-        if (digest, number) in statements.query_among(queries.CHUNK_NUMBERS, [workflow.pk], [digest]):
-            return checked
-    return _Checked(workflow.generation)
+def _recall(workflow: Workflow) -> tuple[_Checked, int]:
+    """What this process has checked, and the workflow's highest chunk number."""
+    checked = cache.get(cache_key(workflow.pk)) or _Checked(workflow.generation)
+    number, digest = checked.newest
+    params = {"workflow_id": workflow.pk, "number": number}
+    [(last, stored_digest)] = statements.query(queries.LAST_NUMBER_AND_A_DIGEST, params)
+    # A failover can lose the last commits and keep the generation, so the newest chunk is looked for.
+    still_true = checked.generation == workflow.generation and stored_digest == digest
+    return checked if still_true else _Checked(workflow.generation), last
 
 
 def _remember(workflow_id: int, checked: _Checked, found: dict[bytes, int]) -> None:

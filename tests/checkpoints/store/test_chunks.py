@@ -3,14 +3,14 @@ import random
 
 import pytest
 from django.core.management import CommandError, call_command
-from django.db import transaction
+from django.db import connection, transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
 from checkpoints.errors import BrokenChain, CheckpointConflict
 from checkpoints.models import CheckpointChunk, CheckpointHeader
 from checkpoints.store.chunks import uploads
-from checkpoints.store.chunks.reading import Payloads
+from checkpoints.store.chunks.reading import Payloads, cache_key
 from tests.support.api import command
 from tests.support.graphs import T, put
 from threadfold import chunks
@@ -147,3 +147,27 @@ def test_an_upload_never_joins_the_chunk_that_took_a_removed_ones_number(saver, 
     monkeypatch.setattr(Payloads, "prefetch_chunks", after_a_removal_and_a_write)
     with pytest.raises(MissingChunks):
         uploads.joined(user.pk, "t", [(chunks.digest(b"meant"),)])
+
+
+def test_two_processes_that_take_turns_share_each_others_chunks(saver):
+    first = put(saver, T, {"x": text(0)})
+    key = cache_key(CheckpointHeader.objects.get().workflow_id)
+    ours = cache.take(key)
+    put(saver, first, {"y": text(1)})
+    count = CheckpointChunk.objects.count()
+    cache.keep(key, ours, 1)
+    assert values(saver, put(saver, first, {"y": text(1)})) == {"y": text(1)}
+    assert CheckpointChunk.objects.count() == count
+
+
+def test_a_step_asks_about_its_chunks_once_however_many_values_grow(saver):
+    first = put(saver, T, {name: text(name) for name in "abc"})
+    sent = []
+
+    def note(execute, sql, *arguments):
+        sent.append(sql)
+        return execute(sql, *arguments)
+
+    with connection.execute_wrapper(note):
+        put(saver, first, {name: text(name) + text(name + name, 3000) for name in "abc"})
+    assert ["INSERT" in sql for sql in sent if "checkpointchunk" in sql] == [False, True]
