@@ -1,14 +1,23 @@
 """Comparing stored values that may have been written differently, as with keys in another order."""
 
-import json
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from threadfold.values import Ext, Item, Value, map_items, typed, unpack
+from checkpoints.encoding.counting import check_msgpack_items
+from threadfold.values import Ext, Item, Value, typed, unpack
+from workflows.limits import parse_json
 
 
 def identical(one: Value, other: Value) -> bool:
-    """Whether two values hold the same data of the same types: `1` is not `1.0`, nor is it `"1"` as a key."""
+    """Whether two values hold the same data of the same types: `1` is not `1.0`, nor is it `"1"` as a key.
+
+    It makes no difference whether a list or a dict is stored as one item or as several.
+    """
     return one == other or _comparable(one, numbers_alike=False) == _comparable(other, numbers_alike=False)
+
+
+def identical_states(one: Mapping[str, Value], other: Mapping[str, Value]) -> bool:
+    return one.keys() == other.keys() and all(identical(one[name], other[name]) for name in one)
 
 
 def matches(stored: Item, wanted: Item) -> bool:
@@ -19,27 +28,42 @@ def matches(stored: Item, wanted: Item) -> bool:
 
 
 def _comparable(value: Value, *, numbers_alike: bool) -> Any:
-    def tagged(data: Any) -> Any:
+    """An item that cannot be read, or is past the limits, stands as its bytes."""
+
+    def of_value(part: Value) -> Any:
+        if isinstance(part, dict):
+            return frozenset((of_value(key), of_value(entry)) for key, entry in part.items())
+        if isinstance(part, list):
+            return ("list", *map(of_value, part))
+        kind, data = typed(part)
+        if kind in ("msgpack", "json"):
+            return opened(_from_msgpack if kind == "msgpack" else _from_json, data)
+        return of_data(None) if kind == "null" else part
+
+    def of_data(data: Any) -> Any:
         if isinstance(data, Ext):
             return ("object", data.code, opened(unpack, data.data))
         if isinstance(data, dict):
-            return frozenset((tagged(key), tagged(inner)) for key, inner in data.items())
+            return frozenset((of_data(key), of_data(inner)) for key, inner in data.items())
         if isinstance(data, list | tuple):
-            return ("list", *map(tagged, data))
+            return ("list", *map(of_data, data))
         if numbers_alike and type(data) in (int, float):
             return ("number", data)
         return (type(data), repr(data) if type(data) is float else data)  # NaN is not equal to itself
 
-    def opened(read: Any, data: bytes) -> Any:
+    def opened(read: Callable[[bytes], Any], data: bytes) -> Any:
         try:
-            return tagged(read(data))
+            return of_data(read(data))
         except (ValueError, RecursionError):
             return data
 
-    def item(stored: Item) -> Any:
-        kind, data = typed(stored)
-        if kind in ("msgpack", "json"):
-            return opened(unpack if kind == "msgpack" else json.loads, data)
-        return tagged(None) if kind == "null" else stored
+    return of_value(value)
 
-    return map_items(value, item)
+
+def _from_msgpack(data: bytes) -> Any:
+    check_msgpack_items("item", data)
+    return unpack(data)
+
+
+def _from_json(data: bytes) -> Any:
+    return parse_json("item", data)

@@ -4,6 +4,7 @@ import base64
 import json
 import math
 import uuid
+from datetime import UTC, datetime
 from typing import Any
 
 import ormsgpack
@@ -78,16 +79,17 @@ def plain_item(item: Item) -> Any:
     return {UNREADABLE: kind, "bytes": len(data)}
 
 
+def date_in(item: Item | None) -> datetime | None:
+    """The date that an item holds in ISO 8601, such as a checkpoint's `ts`. By default it is in UTC."""
+    try:
+        date = datetime.fromisoformat(plain_item(item or NONE))
+        return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
 def is_unreadable(data: Any) -> bool:
     return isinstance(data, dict) and UNREADABLE in data
-
-
-def same(one: Value, other: Value) -> bool:
-    """Whether two values say the same, even if written differently, as with keys in another order."""
-    if one == other:
-        return True
-    first, second = (json.dumps(plain(value), sort_keys=True) for value in (one, other))
-    return first == second and UNREADABLE not in first
 
 
 def _as_json(data: Any, depth: int) -> Any:

@@ -1,19 +1,21 @@
 """Copying one thread from another saver's database, and checking the copy."""
 
 import uuid
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from checkpoints.encoding.json import plain_item, same
+import xxhash
+
+from checkpoints.encoding.equality import identical_states
+from checkpoints.encoding.json import date_in
 from checkpoints.errors import Conflict
 from checkpoints.importers import json_rows
 from checkpoints.importers.sources import Source
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
-from checkpoints.store.writer import write
+from checkpoints.store.writer import Content, write
 from threadfold.records import Address, Record
-from threadfold.values import NONE, State, digest_of
+from threadfold.values import Value, pack
 from workflows.db.batches import batches
 from workflows.db.connections import writing
 from workflows.models import Workflow
@@ -52,13 +54,12 @@ def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callab
     for batch in batches(source.records(thread_id), _PER_TRANSACTION):
         with writing():
             for record in batch:
-                fields = _digest({**record.fields})
-                expected[_place(record)] = (record.parent_ts, fields, _digest(record.values))
+                expected[_place(record)] = _digest(record.parent_ts, record.fields, record.values)
                 if _place(record) not in present:
-                    write(owner_id, record)
+                    _copy(owner_id, record)
                 if not record.checkpoint_ns:
                     newest = record
-                if date := _date(record):
+                if date := date_in(record.fields.get("ts")):
                     dates.append(date)
                 advance()
 
@@ -69,40 +70,47 @@ def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callab
             created_at=min(workflow.created_at, *dates), updated_at=max(dates + continued_here)
         )
     reader = Reader(workflow, None)
-    other_bytes = _compare(reader, expected, expected_writes)
-    if other_bytes:
-        _compare_as_json(reader, source, other_bytes)
-    return Copied(len(expected.keys() - present), _COPIED_UNCUT if other_bytes else _resuming(newest))
+    uncut = _compare_closely(reader, source, _compare(reader, expected, expected_writes))
+    return Copied(len(expected.keys() - present), _COPIED_UNCUT if uncut else _resuming(newest))
 
 
-def _compare(reader: Reader, expected: dict[_Place, Any], writes: dict[_Place, set[int]]) -> set[_Place]:
-    """Check the copy against the source's digests. Gives the checkpoints where only the values differ."""
-    unchecked, other_bytes = dict(expected), set()
+def _copy(owner_id: Any, record: Record) -> None:
+    content = Content(record.values, list(record.values), is_copy=True)
+    write(owner_id, record, resolve=lambda _: content)
+
+
+def _compare(reader: Reader, digests: dict[_Place, bytes], writes: dict[_Place, set[int]]) -> set[_Place]:
+    """Check that the copy has every checkpoint and write. Gives the checkpoints whose bytes differ."""
+    unchecked, other_bytes = dict(digests), set()
     for header, _, state, *_ in reader.walk(reader.headers):
         place = (header.checkpoint_ns, header.thread_ts)
         if place not in unchecked:
             continue
-        parent_ts, fields, values = unchecked.pop(place)
         copied_writes = {hash(each) for each in reader.writes([header])[header.pk]}
-        if (parent_ts, fields) != (header.parent_ts, _digest({**header.contents.fields})):
-            raise _differs(header.thread_ts)
         if not writes.get(place, set()) <= copied_writes:
             raise _differs(header.thread_ts)
-        if values != _digest(state):
+        if unchecked.pop(place) != _digest(header.parent_ts, header.contents.fields, state):
             other_bytes.add(place)
     for _, thread_ts in unchecked:
         raise _differs(thread_ts)
     return other_bytes
 
 
-def _compare_as_json(reader: Reader, source: Source, places: set[_Place]) -> None:
-    for record in source.records(reader.workflow.thread_id):
+def _compare_closely(reader: Reader, source: Source, places: set[_Place]) -> bool:
+    """Check that these checkpoints hold the same data. Gives whether a list is in one piece here."""
+    uncut = False
+    for record in source.records(reader.workflow.thread_id) if places else ():
         if _place(record) in places:
-            state = reader.values(reader.get(record.thread_ts, record.checkpoint_ns))
-            if state.keys() != record.values.keys():
+            header = reader.get(record.thread_ts, record.checkpoint_ns)
+            state = reader.values(header)
+            if not (
+                header.parent_ts == record.parent_ts
+                and identical_states(header.contents.fields, record.fields)
+                and identical_states(state, record.values)
+            ):
                 raise _differs(record.thread_ts)
-            if not all(same(state[channel], record.values[channel]) for channel in state):
-                raise _differs(record.thread_ts)
+            uncut |= any(isinstance(state[c], bytes) and isinstance(record.values[c], list) for c in state)
+    return uncut
 
 
 def _resuming(newest: Record) -> str:
@@ -124,14 +132,6 @@ def _resuming(newest: Record) -> str:
     return ""
 
 
-def _date(record: Record) -> datetime | None:
-    try:
-        date = datetime.fromisoformat(plain_item(record.fields.get("ts", NONE)))
-        return date.replace(tzinfo=date.tzinfo or UTC).astimezone(UTC)
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
 def _place(record: Record) -> _Place:
     return record.checkpoint_ns, record.thread_ts
 
@@ -140,5 +140,5 @@ def _differs(thread_ts: str) -> Conflict:
     return Conflict(f"Checkpoint {thread_ts} here differs from the one in the source.")
 
 
-def _digest(state: State) -> bytes:
-    return digest_of(dict(sorted(state.items())))
+def _digest(parent_ts: str | None, fields: Mapping[str, Value], values: Mapping[str, Value]) -> bytes:
+    return xxhash.xxh3_128_digest(pack([parent_ts, sorted(fields.items()), sorted(values.items())]))

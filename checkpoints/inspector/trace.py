@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from checkpoints.encoding.json import same
+from checkpoints.encoding.equality import identical
 from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.fold import unlisted
@@ -46,7 +46,7 @@ def _added(before: Value, after: Value) -> Any:
         return []
     if isinstance(before, list) and isinstance(after, list):
         kept = after[: len(before)]
-        if kept == before or (len(kept) == len(before) and all(map(same, before, kept))):
+        if kept == before or (len(kept) == len(before) and all(map(identical, before, kept))):
             return after[len(before) :]
         return None
     if isinstance(before, dict) and isinstance(after, dict) and before.keys() <= after.keys():
@@ -58,7 +58,7 @@ def _added(before: Value, after: Value) -> Any:
             if inner is None or inner:
                 added[key] = inner or entry
         return added
-    return [] if type(before) is type(after) and same(before, after) else None
+    return [] if type(before) is type(after) and identical(before, after) else None
 
 
 def end_of_group(reader: Reader, head: CheckpointHeader, group: int) -> CheckpointHeader:

@@ -182,13 +182,39 @@ def test_json_that_was_copied_in_one_piece_is_still_equal(source, monkeypatch):
     assert "Delete the workflow here and import it again" in source.run_import()
 
 
-def test_a_copy_with_other_values_is_not_called_equal(source, saver):
+def change_after_import(source, pairs):
+    """A thread for each pair. Its one checkpoint has the first value here, and the second in the source."""
     checkpoint = {**empty_checkpoint(), "channel_versions": {"x": "1"}}
-    config = {"configurable": {"thread_id": "t", "checkpoint_ns": ""}}
-    source.put(config, {**checkpoint, "channel_values": {"x": ["theirs"]}}, {}, {"x": "1"})
-    saver.put(config, {**checkpoint, "channel_values": {"x": ["ours"]}}, {}, {"x": "1"})
-    with pytest.raises(CommandError, match="1 threads"):
+
+    def store(values):
+        for number, value in enumerate(values):
+            source.delete_thread(str(number))
+            config = {"configurable": {"thread_id": str(number), "checkpoint_ns": ""}}
+            source.put(config, {**checkpoint, "channel_values": {"x": [value]}}, {}, {"x": "1"})
+
+    store(ours for ours, _ in pairs)
+    source.run_import()
+    store(theirs for _, theirs in pairs)
+
+
+def test_a_copy_with_other_values_is_not_called_equal(source):
+    change_after_import(source, [("a", "b"), ({1: "a"}, {"1": "a"}), (float("nan"), "NaN"), ({1}, [1])])
+    with pytest.raises(CommandError, match="4 threads"):
         source.run_import()
+
+
+def test_a_copy_with_keys_in_another_order_need_not_be_deleted(source):
+    change_after_import(source, [({"a": 1, "b": 2}, {"b": 2, "a": 1})])
+    report = source.run_import()
+    assert "1 threads are equal" in report
+    assert "Delete" not in report
+
+
+def test_the_limit_on_a_posts_new_messages_does_not_apply(source, api, settings):
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 2
+    put(source, T, {"messages": [HumanMessage(text) for text in "abc"]})
+    source.run_import()
+    assert api.thread().texts() == ["a", "b", "c"]
 
 
 def test_it_keeps_the_dates_of_the_source(source, saver):

@@ -2,7 +2,11 @@ import json
 
 import pytest
 
+from checkpoints.encoding.equality import identical
+from checkpoints.encoding.json import json_item
 from tests.support.api import said
+from tests.support.graphs import T, put
+from threadfold.values import item_of
 
 
 @pytest.fixture
@@ -47,3 +51,19 @@ def test_jsonl_gives_one_change_a_line(thread):
         "gone",
         *["messages"] * 3,
     ]
+
+
+def test_keys_in_another_order_are_no_change_but_another_type_of_key_is(api, saver):
+    config = T
+    for value in ({1: "a", 2: "b"}, {2: "b", 1: "a"}, {"2": "b", "1": "a"}):
+        config = put(saver, config, {"x": [value]})
+    changes = api.thread().get("trace/")["channel_changes"]["x"]
+    assert [each["thread_ts"] for each in changes[1:]] == [config["configurable"]["checkpoint_id"]]
+
+
+@pytest.mark.parametrize("item", [json_item, lambda data: item_of("json", json.dumps(data).encode())])
+def test_an_item_past_the_limit_is_compared_without_being_opened(settings, item):
+    one, other = item({"a": [0] * 20_000, "b": 1}), item({"b": 1, "a": [0] * 20_000})
+    assert identical(one, other)
+    settings.THREADFOLD_MAX_ITEMS = 1000
+    assert not identical(one, other)
