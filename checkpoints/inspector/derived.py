@@ -22,6 +22,7 @@ class Reducer:
     def __init__(self, channel: str) -> None:
         self._holds_messages = channel in options.MESSAGE_CHANNELS
         self._ids: dict[Item, str | None] = {}
+        self._added_ids: set[str] = set()
 
     def apply(self, value: Value | None, writes: Iterable[Item]) -> Value | None:
         """The value after `writes`. `None` is a channel that has no value yet."""
@@ -29,6 +30,21 @@ class Reducer:
         for item in writes:
             value = self._apply(value, plain_item(item))
         return value
+
+    def additions(self, writes: Iterable[Item]) -> list[Any]:
+        """What `writes` append to a list, judged without that list. Empty if they seem to do anything else.
+
+        A message counts as new unless an earlier call has seen its id.
+        """
+        added = []
+        for written in map(plain_item, writes):
+            if not (isinstance(written, list) or _is_message(written)):
+                return []
+            added += written if isinstance(written, list) else [written]
+        ids = set(filter(None, map(_message_id, added)))
+        only_adds = ids.isdisjoint(self._added_ids) and not any(map(_removes, added))
+        self._added_ids |= ids
+        return added if only_adds else []
 
     def _apply(self, value: Value | None, written: Any) -> Value:
         if isinstance(written, dict) and (_OVERWRITE in written or written.get("type") == _OVERWRITE):
@@ -46,8 +62,7 @@ class Reducer:
         items: list[Item | None] = [*before]
         places = {self._id(item): place for place, item in enumerate(before)}
         for data in written:
-            message_id = _message_id(data)
-            removes = message_id is not None and data.get("type") == "remove"
+            message_id, removes = _message_id(data), _removes(data)
             item = None if removes else json_item(_spelled_out(data) if self._holds_messages else data)
             if removes and message_id == _REMOVE_ALL:
                 items, places = [], {}
@@ -95,6 +110,10 @@ def _is_message(data: Any) -> bool:
 
 def _message_id(data: Any) -> str | None:
     return data["id"] if _is_message(data) and isinstance(data.get("id"), str) else None
+
+
+def _removes(data: Any) -> bool:
+    return _message_id(data) is not None and data.get("type") == "remove"
 
 
 def _spelled_out(data: Any) -> Any:

@@ -64,7 +64,8 @@ def appended(path: Path, edit: Edit) -> Iterator[Difference]:
     """The differences of an edit that `only_appends`."""
     if edit[0] == MERGE:
         for key, inner in edit[1].items():
-            yield from appended((*path, str(plain_item(key))), inner)
+            # The empty key is no part of the value: it holds the list of a `DeltaChannel`'s snapshot.
+            yield from appended((*path, str(plain_item(key))) if key else path, inner)
     else:
         _, length, items = edit
         for position, item in enumerate(items, length):

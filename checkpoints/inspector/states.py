@@ -17,6 +17,7 @@ from threadfold.values import Item, State, Value, content_of, is_snapshot
 
 _CONTROL_PREFIXES = ("branch:", "join:", "start:", "__pregel_")
 _CONTROL_CHANNELS = ("__start__", "__input__", "__interrupt__")
+_HEAVIEST_LISTED = 256 * 1024  # bytes of a `DeltaChannel`'s snapshot; see `Transition.listed_differences`
 
 
 def is_control(channel: str) -> bool:
@@ -55,11 +56,11 @@ class LazyState:
             history = self._reader.history(self.header, derived)
             for channel in derived:
                 self.snapshots[channel] = snapshot = history.seeds.get(channel)
-                self.known[channel] = self.reduce(channel, snapshot, _items(history.writes, channel))
+                self.known[channel] = self.reducer(channel).apply(snapshot, _items(history.writes, channel))
         return {channel: value for channel in channels if (value := self.known.get(channel)) is not None}
 
-    def reduce(self, channel: str, value: Value | None, writes: list[Item]) -> Value | None:
-        return self.reducers.setdefault(channel, Reducer(channel)).apply(value, writes)
+    def reducer(self, channel: str) -> Reducer:
+        return self.reducers.setdefault(channel, Reducer(channel))
 
     def weight(self, channel: str) -> int:
         """Roughly the bytes that `value` would still have to read."""
@@ -86,6 +87,22 @@ class Transition:
     @property
     def channels(self) -> list[str]:
         return list(dict.fromkeys([*self.after.channels, *(self.before.channels if self.before else ())]))
+
+    def listed_differences(self, channel: str) -> Iterator[Difference]:
+        """`differences` for a list of steps, which must not cost more as a `DeltaChannel` grows.
+
+        Once its snapshot is heavy, writes that look like additions are taken for that, and the list is
+        not read. Their positions then count from its end.
+        """
+        before, after = self.before, self.after
+        if before and before.weight(channel) > _HEAVIEST_LISTED:
+            is_snapshot_step = channel in before.derived and after.header.metadata_value("source") == "loop"
+            if channel in after.derived or is_snapshot_step:
+                added = after.reducer(channel).additions(_items(self._writes, channel))
+                if added:
+                    places = enumerate(added, -len(added))
+                    return (Difference((channel, place), "added", None, data) for place, data in places)
+        return self.differences(channel)
 
     def differences(self, channel: str) -> Iterator[Difference]:
         before, after = self.before, self.after
@@ -128,7 +145,7 @@ class Transition:
         edit = self._edits.get(channel)
         if channel in after.derived:
             after.snapshots[channel] = base
-            after.known[channel] = after.reduce(channel, old, _items(self._writes, channel))
+            after.known[channel] = after.reducer(channel).apply(old, _items(self._writes, channel))
         elif self._is_untouched(before, channel):
             after.known[channel] = old
         elif edit and channel in after.stored and (edit[0] == WHOLE or (before.from_blobs and base)):

@@ -6,10 +6,11 @@ A step is a checkpoint, seen from its parent: the nodes that made it, and what t
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import islice
 from typing import Any, NamedTuple
 
+from checkpoints.encoding.json import date_in
 from checkpoints.inspector.differences import Difference, Path
 from checkpoints.inspector.states import LazyState, Transition
 from checkpoints.inspector.tasks import Task, checkpoint_field, errors_of, find_subgraphs, tasks_from
@@ -47,12 +48,12 @@ class Step:
 
     @property
     def created_at(self) -> datetime | None:
-        return _created_at(self.header)
+        return date_in(self.header.contents.fields.get("ts"))
 
     @property
     def duration(self) -> timedelta | None:
         """Since the parent, if nodes ran in between. It includes any wait for an answer."""
-        start, end = self.parent and _created_at(self.parent), self.created_at
+        start, end = self.parent and date_in(self.parent.contents.fields.get("ts")), self.created_at
         return (
             end - start if start and end and start <= end and self.source == "loop" and self.nodes else None
         )
@@ -150,15 +151,16 @@ def _walk(
 def _changes(transition: Transition, under: Path, most: int | None) -> dict[str, list[Difference]]:
     """Empty if the part `under` did not change."""
     changes = {}
+    differences = transition.differences if most is None else transition.listed_differences
     if under:
         channel = str(under[0])
-        found = transition.differences(channel) if channel in transition.channels else iter(())
+        found = differences(channel) if channel in transition.channels else iter(())
         inside = (each for each in found if each.path[: len(under)] == under[: len(each.path)])
         if not (kept := list(islice(inside, most))):
             return {}
         changes[channel] = kept
     for channel in transition.channels:
-        if channel not in changes and (kept := list(islice(transition.differences(channel), most))):
+        if channel not in changes and (kept := list(islice(differences(channel), most))):
             changes[channel] = kept
     return changes
 
@@ -228,11 +230,3 @@ def _last_write(reader: Reader, header: CheckpointHeader, channel: str) -> Check
             if checkpoint_field(writer, "channel_versions", dict).get(channel) == version:
                 return writer
     return header
-
-
-def _created_at(header: CheckpointHeader) -> datetime | None:
-    try:
-        moment = datetime.fromisoformat(checkpoint_field(header, "ts", str))
-        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-    except (ValueError, OverflowError):
-        return None

@@ -7,10 +7,11 @@ from django.db import connection
 from langchain_core.messages import AIMessage
 from langgraph.graph import END, START, MessagesState, StateGraph
 
+from checkpoints.inspector import states
 from tests.support.graphs import DeltaState, T
 from threadfold.cache import cache
 
-SHORT, LONG = 210, 410  # both past the 200 links that a walk fetches at once
+SHORT, LONG = 205, 265  # both past the 200 links that a walk fetches at once
 
 
 @contextmanager
@@ -32,12 +33,13 @@ def counted():
                 cost["rows"] += len(cursor.fetchall())
 
 
-# Messages are read only for a DeltaChannel: one blob for each snapshot, for the list and for the chosen step.
 @pytest.mark.skipif(connection.vendor == "postgresql", reason="its raw statements bypass Django's cursors")
 @pytest.mark.parametrize(
-    ("messages", "more_rows"), [(MessagesState, 0), (DeltaState, 2 * (LONG - SHORT) // 5)]
+    ("messages", "new_snapshots"), [(MessagesState, 0), (DeltaState, (LONG - SHORT) // 5)]
 )
-def test_a_page_costs_the_same_however_long_the_run(api, saver, messages, more_rows):
+def test_a_page_costs_the_same_however_long_the_run(api, saver, monkeypatch, messages, new_snapshots):
+    monkeypatch.setattr(states, "_HEAVIEST_LISTED", 10_000)
+
     class State(messages):
         count: int
         rare: str
@@ -55,12 +57,14 @@ def test_a_page_costs_the_same_however_long_the_run(api, saver, messages, more_r
         costs.append([])
         for address in (
             f"/{path}steps/",
-            *(f"/api/v1/{path}steps/?page_size=50&channel={c}" for c in ("", "count", "rare")),
+            *(f"/api/v1/{path}steps/?page_size=50&channel={c}" for c in ("", "count", "rare", "messages")),
         ):
             cache.clear()
             with counted() as cost:
                 assert api.client.get(address).status_code == 200
             costs[-1].append(cost)
-    for short, long in zip(*costs, strict=True):
-        assert long["queries"] == short["queries"]
-        assert long["rows"] <= short["rows"] + more_rows
+    (short_view, *short_pages), (long_view, *long_pages) = costs
+    assert long_pages == short_pages
+    # The view also opens one step. To compare a DeltaChannel there, it reads a blob for each snapshot.
+    assert long_view["queries"] == short_view["queries"]
+    assert long_view["rows"] <= short_view["rows"] + new_snapshots

@@ -10,12 +10,24 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Overwrite, Send
 
 from checkpoints.api import checkpoints as checkpoint_routes
+from checkpoints.inspector import states
 from checkpoints.inspector import steps as model
 from checkpoints.inspector.tasks import tasks_from
 from checkpoints.models import CheckpointBlob
 from checkpoints.store.reader import Reader
 from tests.support.api import said, set_flag
-from tests.support.graphs import DeltaState, Scripted, T, approval, at, calls, delta_echo, echo, say
+from tests.support.graphs import (
+    DeltaState,
+    Scripted,
+    T,
+    add_batches,
+    approval,
+    at,
+    calls,
+    delta_echo,
+    echo,
+    say,
+)
 from workflows.flags import Flag
 from workflows.models import Workflow
 
@@ -122,6 +134,40 @@ def test_a_delta_channel_grows_by_its_writes_across_snapshots(api, saver, durabi
     for group in ("latest", 0):
         assert thread.get("trace/", thread=group)["derived_values"]["messages"][-1]["content"] == "6"
     assert "derived_values" not in thread.get("checkpoints/", channels="other")["results"][0]
+
+
+def test_a_snapshot_that_follows_a_snapshot_shows_what_it_added(api, saver):
+    class State(TypedDict):
+        messages: Annotated[list, DeltaChannel(add_batches, snapshot_frequency=1)]
+
+    say(chain(State, reply=lambda _: {"messages": [AIMessage("Hi")]}).compile(saver), "Hello")
+    thread = api.thread()
+    [(path, _, added)] = differences(thread, steps(thread)[-1])
+    assert (path, added["content"]) == (["messages", 1], "Hi")
+
+
+@pytest.mark.parametrize(
+    ("last_write", "kinds"),
+    [
+        (lambda _: [AIMessage("New")], ["added"]),
+        (lambda messages: messages, []),
+        (lambda messages: [AIMessage("Reworded", id=messages[-1].id)], ["changed"]),
+        (lambda messages: [RemoveMessage(messages[0].id)], ["removed"]),
+        (lambda messages: Overwrite(messages[1:]), ["removed"]),
+    ],
+    ids=["new", "repeated", "rewritten", "removed", "overwritten"],
+)
+def test_a_page_tells_what_a_write_did_to_a_long_derived_list(saver, monkeypatch, last_write, kinds):
+    monkeypatch.setattr(states, "_HEAVIEST_LISTED", 0)
+    nodes = {f"n{n}": lambda _: {"messages": [AIMessage("Hi")]} for n in range(6)}
+    graph = chain(DeltaState, **nodes, last=lambda state: {"messages": last_write(state["messages"])})
+    say(graph.compile(saver), "Hello")
+    reader = Reader(Workflow.objects.get())
+    last, before = model.page(reader, reader.find(), 2, most=3).steps
+    assert [(each.path, each.new["content"]) for each in before.changes["messages"]] == [
+        (("messages", -1), "Hi")
+    ]
+    assert [each.kind for each in last.changes.get("messages", [])] == kinds
 
 
 def test_derived_values_follow_the_usual_reducers(api, saver):
