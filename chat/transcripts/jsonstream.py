@@ -1,7 +1,8 @@
 """Cutting JSON Lines, a JSON array or one object into conversations, with one of them in memory at a time.
 
-This uses `json` on a sliding window. Streaming parsers change or refuse what real exports hold, such as
-half of an emoji or `NaN`, and cannot go on after a bad line.
+This uses `json` on a sliding window, because `ijson` (3.6) changes or refuses what real exports hold. Its C
+backend turns half of an emoji into `?`, or fails on it. That and its Python backend both refuse `NaN`, cannot
+go on after a bad line, and name no line in their errors.
 """
 
 import json
