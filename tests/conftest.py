@@ -12,6 +12,7 @@ from django.db.models.signals import post_migrate
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
 
+from chat.live.mail import wait_until_sent
 from chat.models import Run
 from checkpoints.client import RemoteSaver
 from checkpoints.savers import DjangoSaver
@@ -52,6 +53,7 @@ def user(transactional_db, django_user_model, settings):
     for thread in threading.enumerate():
         if thread.name == "threadfold-run":
             thread.join(30)
+    wait_until_sent()  # or it would land in the next test's outbox
     cache.clear()
     ContentType.objects.clear_cache()
 

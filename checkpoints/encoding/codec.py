@@ -10,22 +10,35 @@ import zstandard
 
 from threadfold.values import pack, unpack
 
-RAW, ZSTD, CHUNKS = range(3)
-NAMES = {RAW: "msgpack", ZSTD: "msgpack in zstandard, with dictionary 1", CHUNKS: "msgpack in shared chunks"}
-# Part of the stored format. A better dictionary would be a new encoding beside this one.
-_DICTIONARY = files("checkpoints.encoding").joinpath("dictionary-1.bin").read_bytes()
+# `FIRST_ZSTD` is what format 1 wrote. It is only read.
+RAW, FIRST_ZSTD, CHUNKS, ZSTD = range(4)
+NAMES = {
+    RAW: "msgpack",
+    FIRST_ZSTD: "msgpack in zstandard, with dictionary 1",
+    CHUNKS: "msgpack in shared chunks",
+    ZSTD: "msgpack in zstandard, with dictionary 2",
+}
 _TOO_SHORT_TO_SHRINK = 24
 
-_dictionary = zstandard.ZstdCompressionDict(_DICTIONARY, dict_type=zstandard.DICT_TYPE_FULLDICT)
-_dictionary.precompute_compress(level=3)
+
+def _dictionary(name: str) -> zstandard.ZstdCompressionDict:
+    """These files are part of the stored format. A better one would be a new encoding."""
+    data = files("checkpoints.encoding").joinpath(name).read_bytes()
+    dictionary = zstandard.ZstdCompressionDict(data, dict_type=zstandard.DICT_TYPE_FULLDICT)
+    dictionary.precompute_compress(level=5)  # a header is a tenth larger at 3, and no smaller at 12
+    return dictionary
+
+
+_FIRST_DICTIONARY, _DICTIONARY = _dictionary("dictionary-1.bin"), _dictionary("dictionary-2.bin")
 
 
 class _Contexts(threading.local):
     """A zstandard context serves one thread at a time."""
 
     def __init__(self) -> None:
-        self.compress = zstandard.ZstdCompressor(dict_data=_dictionary, write_dict_id=False).compress
-        self.decompress = zstandard.ZstdDecompressor(dict_data=_dictionary).decompress
+        self.compress = zstandard.ZstdCompressor(dict_data=_DICTIONARY, write_dict_id=False).compress
+        self.decompress = zstandard.ZstdDecompressor(dict_data=_DICTIONARY).decompress
+        self.decompress_first = zstandard.ZstdDecompressor(dict_data=_FIRST_DICTIONARY).decompress
 
 
 _contexts = _Contexts()
@@ -72,8 +85,9 @@ def from_row(stored: bytes) -> bytes | ChunkList:
         raise ValueError("its checksum is wrong")
     if encoding == RAW:
         return data
-    content = _contexts.decompress(zstandard.FRAME_HEADER + data)
-    if encoding == ZSTD:
+    decompress = _contexts.decompress_first if encoding == FIRST_ZSTD else _contexts.decompress
+    content = decompress(zstandard.FRAME_HEADER + data)
+    if encoding != CHUNKS:
         return content
     checksum, gaps, head, tail = unpack(content)
     return ChunkList(list(accumulate(gaps)), checksum, head, tail)

@@ -4,7 +4,7 @@ import random
 from itertools import count
 
 import pytest
-from django.db.models import Sum
+from django.db.models import Avg, Sum
 from django.db.models.functions import Length
 from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.serde import jsonplus
@@ -60,6 +60,15 @@ def test_every_kind_of_agent_grows_in_a_line(saver, kind):
     assert whole - start <= 2.2 * (half - start)
     cache.clear()
     assert actor.graph.get_state(T).values["messages"] == actor.messages
+
+
+@pytest.mark.parametrize(("kind", "most"), [("with_tools", 100), ("deep", 150)])
+def test_the_headers_of_stock_agents_are_small(saver, kind, most):
+    messages = recorded.seeded_conversation(6)
+    actor = recorded.Actor(getattr(recorded, kind), saver, messages)
+    for turn in recorded.turns(messages):
+        actor.play(turn, T)
+    assert CheckpointHeader.objects.aggregate(size=Avg(Length("body")))["size"] < most
 
 
 def test_a_send_that_is_appended_to_the_tasks_shares_its_chunks(saver):
