@@ -54,7 +54,8 @@ def branch_page(
     if request.headers.get("HX-Request"):
         return render(request, "conversation/cards.html", {**context, "part": True})
     if tip:
-        context |= _state(conversation, tip, run) | beside_messages(conversation.reader, tip)
+        at_end = query["follow"] or not (head or run)
+        context |= _state(conversation, tip, run, at_end) | beside_messages(conversation.reader, tip)
     context |= search_context(request, conversation)
     return render(request, "conversation/page.html", context, status)
 
@@ -66,8 +67,11 @@ def _run(workflow: Workflow, run_id: str) -> Run:
         raise NotFound("No such run.") from None
 
 
-def _state(conversation: Conversation, tip: Tip, asked: Run | None) -> dict[str, Any]:
-    """What stands below and beside the messages."""
+def _state(conversation: Conversation, tip: Tip, asked: Run | None, at_end: bool) -> dict[str, Any]:
+    """What stands below and beside the messages.
+
+    A page that asked to be `at_end` of its branch keeps following it, even if it grew during this request.
+    """
     workflow, head = conversation.workflow, tip.header.thread_ts
     active = workflow.runs.filter(status__in=ACTIVE_STATUSES).first()
     run = _run_here(workflow, tip, asked, active)
@@ -80,7 +84,7 @@ def _state(conversation: Conversation, tip: Tip, asked: Run | None) -> dict[str,
         "run": run,
         "run_elsewhere": None if running else active,
         "address": address,
-        "refresh": address if goes_on or running else follow,
+        "refresh": address if running or (goes_on and not at_end) else follow,
         "continuation": goes_on and follow,
         **waiting_context(conversation, tip),
         "total_tokens": conversation.total_tokens(tip),

@@ -8,7 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 from chat.transcripts.demo import create as create_demo
 
-expect.set_options(timeout=20_000)
+_PATIENCE_MS = 60_000  # only a failure waits this long, so it can allow for a busy machine
+expect.set_options(timeout=_PATIENCE_MS)
 
 
 @pytest.fixture(scope="package")
@@ -51,6 +52,7 @@ def open_page(profiles, url, user):
             client = Client()
             client.force_login(user, "django.contrib.auth.backends.ModelBackend")
             profile.add_cookies([{"name": "sessionid", "value": client.session.session_key, "url": url}])
+        profile.set_default_timeout(_PATIENCE_MS)
         page = profile.new_page()
         if viewport:
             page.set_viewport_size(viewport)

@@ -1,24 +1,26 @@
 from playwright.sync_api import expect
 
+from tests.support.pages import finished, send
 from tests.support.pausing import DELEGATE, done, host
 
 
 def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, api, settings):
     thread = host(settings, api, "deep")
     page.goto(f"/workflows/{thread.id}/")
-    page.get_by_label("Message", exact=True).fill(DELEGATE)
-    page.get_by_role("button", name="Send", exact=True).click()
+    send(page, DELEGATE)
     waiting = page.get_by_role("region", name="The agent asks for approval")
     expect(waiting).to_have_count(2)
+    finished(page)
 
     waiting.filter(has_text="ann").get_by_role("button", name="Approve").click()
     expect(page.get_by_text("Approved send")).to_be_visible()
-    expect(page.get_by_text("The agent is answering")).to_be_hidden()
+    finished(page)
     waiting.get_by_text("Edit", exact=True).click()
     waiting.get_by_label("to", exact=True).fill("cy")
     expect(waiting.get_by_role("button", name="Approve")).to_be_hidden()
     waiting.get_by_role("button", name="Run with these arguments").click()
     expect(page.get_by_text("Edited send")).to_be_visible()
+    finished(page)
     expect(page.get_by_role("button", name="Regenerate")).to_be_visible()
     assert done == ["ann", "cy"]
     first_branch = thread.get("messages/")["head"]
@@ -29,6 +31,7 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     change.get_by_label("Reason (optional)").fill("Wrong address")
     change.get_by_role("button", name="Reject this call").click()
     expect(page.get_by_text("Rejected send")).to_be_visible()
+    finished(page)
     expect(page.get_by_role("button", name="Regenerate")).to_be_visible()
     expect(page.locator(".answered > summary")).to_have_text(["Edited send", "Rejected send"])
     assert done == ["ann", "cy"]

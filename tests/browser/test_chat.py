@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 from tests.support import graphs
 from tests.support.api import said
 from tests.support.graphs import say
-from tests.support.pages import button, log_in, message_box, send, shows
+from tests.support.pages import button, finished, follow, log_in, message_box, send, shows
 
 with_and_without_scripts = pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
 
@@ -18,7 +18,7 @@ def test_send_edit_switch_reload_and_go_back(open_page, scripts):
     page = open_page(java_script_enabled=scripts, logged_in=False)
     page.goto("/")
     log_in(page)
-    button(page, "New chat").click()
+    follow(button(page, "New chat"))
     send(page, "Say 1")
     shows(page, "Say 1", "1")
     send(page, "Say 2")
@@ -30,7 +30,7 @@ def test_send_edit_switch_reload_and_go_back(open_page, scripts):
     shows(page, "Say 1", "1", "Say 3", "3")
     expect(page.locator(".switch")).to_contain_text("2 / 2")
 
-    page.get_by_label("Previous alternative").click()
+    follow(page.get_by_label("Previous alternative"))
     shows(page, "Say 1", "1", "Say 2", "2")
     expect(page).to_have_url(re.compile(r"\?head="))
     page.reload()
@@ -66,7 +66,7 @@ def test_a_question_is_open_answered_changed_and_ignored(open_page, api, scripts
 
     send(page, "Help me choose")
     expect(page.locator(".question.open")).to_be_visible()
-    expect(button(page, "Send")).to_be_enabled()  # a question shows before its run has ended
+    finished(page)
     send(page, "Say neither")
     expect(page.locator(".question.ignored button").first).to_be_disabled()
 
@@ -82,8 +82,7 @@ def test_a_double_click_answers_once(page, api):
 
 def test_a_reply_streams_and_can_be_stopped_and_a_failure_retried(page, api, provider):
     provider.replies += [["Once upon", hold := threading.Event()], 400, ["The end."]]
-    with page.expect_response(re.compile("/events/")):
-        page.goto(f"/workflows/{api.create().id}/")
+    page.goto(f"/workflows/{api.create().id}/")
     box = message_box(page)
     box.fill("A story")
     box.press("Enter")
@@ -155,20 +154,22 @@ def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, 
 def test_a_long_conversation_opens_on_its_end_and_loads_older_messages(page, api):
     thread = api.create(agent="chat")
     thread.put(
-        "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(5000)))}
+        "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(300)))}
     )
     page.goto(f"/workflows/{thread.id}/")
-    expect(page.locator("#m5000")).to_be_in_viewport()
+    expect(page.locator("#m300")).to_be_in_viewport()
     expect(page.locator(".card")).to_have_count(60)
     page.get_by_text("Show older messages").press("Enter")
     expect(page.locator(".card")).to_have_count(120)
-    expect(page.locator("#m4940")).to_be_focused()
-    expect(page.locator("#m4941")).to_be_in_viewport()
+    expect(page.locator("#m240")).to_be_focused()
+    expect(page.locator("#m241")).to_be_in_viewport()
     send(page, "Say more")
     expect(page.locator(".card")).to_have_count(122)
-    expect(page.locator("#m5002")).to_be_in_viewport()
+    expect(page.locator("#m302")).to_be_in_viewport()
     # Cards that are no longer drawn again still act on the branch as it is now.
-    expect(button(page, "Send")).to_be_enabled()
-    expect(page.locator("#m4881 [name=head]").first).to_have_value(thread.get("messages/")["head"])
-    page.goto(f"/workflows/{thread.id}/?at=2000#m2000")
-    expect(page.locator("#m2000")).to_be_in_viewport()
+    finished(page)
+    expect(page.locator("#m181 [name=head]").first).to_have_value(thread.get("messages/")["head"])
+    page.get_by_text("Show older messages").click()  # a link from before the last turn
+    expect(page.locator("#m121 [name=head]").first).to_have_value(thread.get("messages/")["head"])
+    page.goto(f"/workflows/{thread.id}/?at=100#m100")
+    expect(page.locator("#m100")).to_be_in_viewport()

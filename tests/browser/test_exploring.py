@@ -4,8 +4,8 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from checkpoints.models import CheckpointHeader
-from tests.support.api import said
-from tests.support.pages import button, message_box
+from tests.support.api import eventually, said
+from tests.support.pages import button, follow, message_box, next_page
 
 
 def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
@@ -13,20 +13,21 @@ def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
     tree = page.locator("#tree")
     tree.get_by_text("4 more messages").click()
     expect(tree.locator(".node.current")).to_have_count(8)
-    tree.get_by_text("Walk the old town").click()
+    follow(tree.get_by_text("Walk the old town"))
     expect(page.locator(".card:target")).to_contain_text("Walk the old town")
     expect(tree.locator(".node.current")).to_have_count(4)
 
     page.get_by_label("Search every branch").fill("SHARES")
-    page.locator(".hits a").click()
+    follow(page.locator(".hits a"))
     expect(page.locator(".card:target pre .k").first).to_have_text("for")
+    expect(page.locator("#found")).to_be_focused()  # the page has scrolled to the word
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy").click()
-    assert page.evaluate("navigator.clipboard.readText()").startswith("shares = {")
+    eventually(lambda: page.evaluate("navigator.clipboard.readText()").startswith("shares = {"))
 
-    page.get_by_text("Compare branches").click()
+    follow(page.get_by_text("Compare branches"))
     page.get_by_label("Branch B").first.select_option(index=0)
-    page.get_by_role("button", name="Compare").click()
+    follow(page.get_by_role("button", name="Compare"))
     expect(page.get_by_text("They share 2 messages")).to_be_visible()
     expect(page.locator(".sides .user")).to_contain_text(["Split a budget", "Tell me about Lyon."])
 
@@ -48,8 +49,9 @@ def test_a_tree_of_41_branches_by_keyboard(page, api):
     expect(search).to_be_focused()
     tree.get_by_text("7 more messages").press("Enter")
     expect(tree.get_by_role("link", name="more 0")).to_be_focused()
-    for key in ("Tab", "Enter"):
-        press(key)
+    press("Tab")
+    with next_page(page):
+        press("Enter")
     expect(page.locator(".card:target")).to_contain_text("more 1")
     expect(tree.locator("[aria-current]")).to_contain_text("more 1")
 
@@ -74,12 +76,12 @@ def test_a_tree_of_41_branches_by_keyboard(page, api):
 def test_the_inspector_leads_from_a_workflow_to_a_blob(page, demo, user):
     type(user).objects.update(is_staff=True, is_superuser=True)
     page.goto("/admin/workflows/workflow/")
-    page.get_by_text("Demo: a weekend away").click()
+    follow(page.get_by_text("Demo: a weekend away"))
     expect(page.get_by_text("× smaller")).to_be_visible()
-    page.locator("#checkpoints a").nth(2).click()
+    follow(page.locator("#checkpoints a").nth(2))
     expect(page.locator(".field-children a")).to_have_count(3)
     expect(page.locator(".field-difference_from_parent")).to_contain_text("Three good trips")
-    page.get_by_text("Blob of messages: append").click()
+    follow(page.get_by_text("Blob of messages: append"))
     expect(page.locator(".field-content")).to_contain_text('"items before": 1')
 
 

@@ -3,6 +3,7 @@ import json
 from playwright.sync_api import expect
 
 from tests.support.api import Api, said
+from tests.support.pages import button, follow, next_page
 
 PHONE = {"viewport": {"width": 375, "height": 667}}
 
@@ -25,6 +26,11 @@ def tab_to(page, locator, most=1):
     raise AssertionError(f"{most} Tabs do not reach it")
 
 
+def enter_next_page(page):
+    with next_page(page):
+        page.keyboard.press("Enter")
+
+
 def test_a_colleague_finds_a_code_in_a_tool_result_on_a_phone_by_keyboard(open_page, django_user_model):
     agent = Api(django_user_model.objects.create_user("agent"))
     agent.call("POST", "shares/", {"user": "ada"}, 201)
@@ -40,29 +46,31 @@ def test_a_colleague_finds_a_code_in_a_tool_result_on_a_phone_by_keyboard(open_p
     tab_to(page, page.get_by_role("link", name="Skip to the search"))
     page.keyboard.press("Enter")
     page.keyboard.type("zfa04y")
-    page.keyboard.press("Enter")
+    enter_next_page(page)
     expect(page.locator(".passage mark")).to_have_text("ZFA04Y")
     tab_to(page, page.get_by_role("link", name="Skip to the results"))
     page.keyboard.press("Enter")
     tab_to(page, page.get_by_role("link", name="A change of flights"))
-    page.keyboard.press("Enter")
+    enter_next_page(page)
 
-    marks = page.locator("mark.found")
+    marks, bar = page.locator("mark.found"), page.locator("#found")
+    next_hit = page.get_by_role("link", name="Next", exact=True)
+    expect(bar).to_be_focused()
     expect(marks).to_have_text("ZFA04Y")
     expect(marks).to_be_in_viewport(ratio=1)
-    expect(page.locator("#found")).to_contain_text("1 of 2")
-    tab_to(page, page.get_by_role("link", name="Next", exact=True), most=2)
-    page.keyboard.press("Enter")
-    expect(marks).to_have_text(["zfa", "04y"])
-    expect(page.get_by_role("link", name="Next", exact=True)).to_be_focused()
-    page.keyboard.press("Enter")
-    expect(marks).to_have_text("ZFA04Y")
-    page.get_by_label("End the search").click()
-    expect(page.locator("#found")).to_have_count(0)
+    expect(bar).to_contain_text("1 of 2")
+    tab_to(page, next_hit, most=2)
+    for words in (["zfa", "04y"], ["ZFA04Y"]):
+        enter_next_page(page)
+        expect(marks).to_have_text(words)
+        expect(next_hit).to_be_focused()
+    follow(page.get_by_label("End the search"))
+    expect(bar).to_have_count(0)
 
     thread.put("5", None, {"messages": said("The subagent saw QX7RZ9")}, checkpoint_ns="helper:1")
     page.goto("/?q=qx7rz9")
-    page.get_by_role("link", name="A change of flights").press("Enter")
+    follow(page.get_by_role("link", name="A change of flights"))
+    expect(bar).to_be_focused()
     expect(page.locator("#found mark")).to_be_in_viewport(ratio=1)
     page.get_by_role("link", name="Show its step").press("Enter")
     expect(page.locator("#step")).to_contain_text("QX7RZ9")
@@ -72,10 +80,10 @@ def test_a_new_token_is_clear_of_its_copy_button_and_a_reload_makes_no_other(ope
     page = open_page(**PHONE)
     page.goto("/accounts/tokens/")
     page.get_by_label("Name").fill("Phone")
-    page.get_by_role("button", name="Create a token").click()
-    button = page.locator(".fresh button").bounding_box()
+    follow(button(page, "Create a token"))
+    copy = page.locator(".fresh button").bounding_box()
     token = page.locator("#token").bounding_box()
-    assert token["x"] + token["width"] <= button["x"]
+    assert token["x"] + token["width"] <= copy["x"]
     page.reload()
     expect(page.locator("#notices")).to_contain_text("already created")
     expect(page.locator(".list li")).to_have_count(1)

@@ -1,6 +1,7 @@
 from playwright.sync_api import expect
 
 from tests.support import exports
+from tests.support.pages import button, follow
 
 
 def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
@@ -10,16 +11,16 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
         "chat.html": b".",
     }
     page.goto("/")
-    page.get_by_role("link", name="Import", exact=True).click()
+    follow(page.get_by_role("link", name="Import", exact=True))
     upload = {"name": "export.zip", "mimeType": "application/zip", "buffer": exports.zipped(files)}
     page.get_by_label("File to import").set_input_files(upload)
-    page.get_by_role("button", name="Import", exact=True).click()
+    follow(button(page, "Import"))
     page.get_by_text("A file in the ZIP is no conversation").click()
     expect(page.get_by_text("export.zip, chat.html")).to_be_visible()
 
-    page.get_by_role("link", name="Show the conversations").click()
-    page.get_by_role("link", name="Trips").click()
+    follow(page.get_by_role("link", name="Show the conversations"))
+    follow(page.get_by_role("link", name="Trips"))
     expect(page.locator("#m2")).to_contain_text("Try Tromsø.")
     expect(page.locator("#m3 img")).to_have_js_property("naturalWidth", 1)
-    page.locator("#m2").get_by_label("Next").click()
+    follow(page.locator("#m2").get_by_label("Next"))
     expect(page.locator("#m2")).to_contain_text("Try Porto.")

@@ -8,19 +8,19 @@ from playwright.sync_api import expect
 
 from chat.models import Run
 from tests.support.api import eventually
-from tests.support.pages import button, log_in, message_box, send, shows
+from tests.support.pages import button, finished, follow, log_in, message_box, next_page, send, shows
 
 
 def test_back_compare_and_a_change_of_branch_lose_nothing(page):
     page.goto("/")
-    button(page, "New chat").click()
+    follow(button(page, "New chat"))
     texts = []
     for n in "123":
         send(page, f"Say {n}")
         texts += [f"Say {n}", n]
         shows(page, *texts)
     page.go_back()
-    page.get_by_role("link", name="Say 1").click()
+    follow(page.get_by_role("link", name="Say 1"))
     shows(page, *texts)
 
     page.locator("#m5").get_by_text("Edit", exact=True).click()
@@ -28,11 +28,11 @@ def test_back_compare_and_a_change_of_branch_lose_nothing(page):
     page.keyboard.press("Enter")
     shows(page, *texts[:4], "Say 4", "4")
     message_box(page).fill("half a thought")
-    page.get_by_role("link", name="Compare", exact=True).click()
+    follow(page.get_by_role("link", name="Compare", exact=True))
     expect(page.locator(".sides .text")).to_have_text(["Say 4", "4", "Say 3", "3"])
 
     page.go_back()
-    page.get_by_label("Previous alternative").click()
+    follow(page.get_by_label("Previous alternative"))
     shows(page, *texts)
     expect(message_box(page)).to_have_value("half a thought")
     send(page, "Say 5")
@@ -70,14 +70,14 @@ def test_a_streaming_reply_survives_a_second_click_a_reload_and_a_scroll(page, a
         expect(draft).to_have_text("😀 Once " * 60 + words)
         assert abs(page.locator("#m3").bounding_box()["y"] - reading_at) < 2
     third.set()
-    expect(button(page, "Send")).to_be_enabled()
+    finished(page)
     assert abs(page.locator("#m3").bounding_box()["y"] - reading_at) < 2
     assert list(Run.objects.values_list("status", flat=True)) == ["succeeded"] * 3
 
     send(page, "Go on")
     expect(draft).to_have_text("More")
-    page.get_by_label("Previous alternative").click()
-    page.get_by_role("link", name="another branch").click()
+    follow(page.get_by_label("Previous alternative"))
+    follow(page.get_by_role("link", name="another branch"))
     expect(draft).to_have_text("More")
     page.go_back()
     send(page, "Too soon")
@@ -129,8 +129,7 @@ def test_a_lost_request_or_response_sends_once_and_leaves_no_error(page, api):
     assert Run.objects.count() == 2
 
 
-def end_the_login(page):
-    expect(page.locator("#tree .node").first).to_be_visible()  # or that request would be the one to notice
+def end_the_login():
     Session.objects.all().delete()
 
 
@@ -148,17 +147,18 @@ def test_a_failed_search_an_ended_login_and_an_old_tab_each_have_a_way_on(page, 
     address = page.url
     message_box(page).fill("Say more")
     for act in (lambda: search.fill("plums"), button(page, "Send").click):
-        end_the_login(page)
-        act()
+        end_the_login()
+        with next_page(page):
+            act()
         log_in(page)
         expect(page).to_have_url(address)
         expect(message_box(page)).to_have_value("Say more")
 
-    end_the_login(page)
+    end_the_login()
     newer = page.context.new_page()
     newer.goto("/")
     log_in(newer)
     expect(button(newer, "Log out")).to_be_visible()
-    button(page, "Log out").click()
+    follow(button(page, "Log out"))
     expect(button(page, "Log in")).to_be_visible()
     assert "Say more" not in page.evaluate("JSON.stringify(sessionStorage)")

@@ -5,11 +5,8 @@ import threading
 import pytest
 from playwright.sync_api import expect
 
+from tests.support.pages import button, finished
 from tests.support.providers import End
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
 
 
 @pytest.mark.parametrize("scripts", [True, False], ids=["scripts", "no scripts"])
@@ -34,14 +31,14 @@ def test_a_question_is_skipped_then_given_several_options_then_own_words(open_pa
     expect(page.locator(".question.skipped .chosen")).to_have_text("Skipped")
     expect(page.locator(".card").last).to_contain_text("You left it to me")
     expect(page.locator(".card.user")).to_have_count(1)
-    expect(button(page, "Send")).to_be_enabled()
+    finished(page)
 
     page.get_by_text("Change answer").click()
     page.get_by_label("milk").check()
     page.get_by_label("lemon").check()
     button(page, "Confirm choices").click()
     expect(page.locator(".card").last).to_contain_text("You chose milk, lemon.")
-    expect(button(page, "Send")).to_be_enabled()
+    finished(page)
 
     page.get_by_text("Change answer").click()
     expect(page.get_by_label("lemon")).to_be_checked()

@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from chat.transcripts.demo import failed_run
 from tests.support.graphs import T
+from tests.support.pages import follow, next_page
 
 
 def test_an_owner_finds_what_broke_a_run(page, api):
@@ -15,7 +16,7 @@ def test_an_owner_finds_what_broke_a_run(page, api):
     expect(page.locator(".subagent")).to_contain_text("search_trains")
     page.locator("#agent-files").get_by_text("/lyon.md").click()
     expect(page.locator(".versions li")).to_have_count(2)
-    page.get_by_role("link", name="Show the state before it failed").click()
+    follow(page.get_by_role("link", name="Show the state before it failed"))
     step, timeline = page.locator("#step"), page.locator("#timeline")
     expect(step).to_contain_text("OverBudget")
     expect(step).to_contain_text("budget 340")
@@ -26,9 +27,10 @@ def test_an_owner_finds_what_broke_a_run(page, api):
     expect(step.locator("h2")).to_contain_text("inside researcher")
     page.go_back()
     expect(step).to_contain_text("OverBudget")
-    timeline.get_by_role("combobox").select_option("budget")
+    with next_page(page):
+        timeline.get_by_role("combobox").select_option("budget")
     expect(step.locator(".difference", has_text="budget").locator(".old")).to_contain_text("600")
-    step.get_by_role("link", name="Show in the chat").click()
+    follow(step.get_by_role("link", name="Show in the chat"))
     expect(page.locator(".card:has(:target)")).to_contain_text("buy_tickets")
 
 

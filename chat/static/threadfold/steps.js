@@ -1,21 +1,23 @@
 // Keeps the Steps view live, and follows its links without losing the place in the timeline.
 import { morph } from "./conversation/morph.js";
-import { UNREACHABLE, needsLogin, parse, problemLine, reasonIn } from "./site/failures.js";
+import { followEvents } from "./site/events.js";
+import { UNREACHABLE, loginAddress, loginOffer, needsLogin, parse, problemLine, reasonIn } from "./site/failures.js";
 
-const RECONNECT_MS = 5000;
 const PAUSE_MS = 500; // between redraws, while an agent writes faster than anyone can read
 const byId = (id) => document.getElementById(id);
 let queue = Promise.resolve(); // one request at a time, so that an old page never replaces a newer one
 let refreshQueued = false;
-let stream, reconnection;
 
-async function load(address) {
+const report = (...content) => byId("problem").replaceChildren(problemLine(...content));
+
+async function load(address, onLoggedOut) {
   const response = await fetch(address);
-  if (needsLogin(response.status, response.url)) return location.assign(address);
+  if (needsLogin(response.status, response.url)) return onLoggedOut();
   const page = parse(await response.text());
-  byId("problem").replaceChildren(...(response.ok ? [] : [problemLine(reasonIn(page, response.status))]));
-  if (!response.ok) return;
-  byId("main").dataset.cursor = page.getElementById("main").dataset.cursor;
+  if (!response.ok) return report(reasonIn(page, response.status));
+  if (address !== location.href) return refresh(); // the reader has chosen a step meanwhile
+  byId("problem").replaceChildren();
+  Object.assign(byId("main").dataset, page.getElementById("main").dataset);
   for (const id of ["bar", "timeline"]) morph(byId(id), page.getElementById(id));
   // The same step stays, with the folds that were opened in it.
   const fresh = page.getElementById("step");
@@ -24,7 +26,7 @@ async function load(address) {
 }
 
 function enqueue(work) {
-  queue = queue.then(work).catch(() => byId("problem").replaceChildren(problemLine(UNREACHABLE)));
+  queue = queue.then(work).catch(() => report(UNREACHABLE));
 }
 
 const firstRow = () => document.querySelector("#timeline li")?.id;
@@ -40,7 +42,7 @@ function go(address) {
     history.pushState(null, "", address);
     byId("step").dataset.version = ""; // its links carry the address that it was drawn for
     const first = firstRow();
-    await load(address);
+    await load(address, () => location.assign(loginAddress()));
     if (firstRow() !== first) showChosenRow(); // it is another page of the timeline
     if (location.hash === "#step") byId("step").scrollIntoView({ block: "start" });
   });
@@ -51,7 +53,7 @@ function refresh() {
   refreshQueued = true;
   enqueue(async () => {
     refreshQueued = false;
-    await load(location.href);
+    await load(location.href, () => report(...loginOffer()));
   });
   queue = queue.then(() => new Promise((resolve) => setTimeout(resolve, PAUSE_MS)));
 }
@@ -70,19 +72,5 @@ document.addEventListener("change", ({ target }) => {
 });
 addEventListener("popstate", refresh);
 
-// Browsers allow six connections to a host, so only a visible tab holds one.
-function listen() {
-  clearTimeout(reconnection);
-  stream?.close();
-  if (document.hidden) return;
-  const { events, cursor } = byId("main").dataset;
-  stream = new EventSource(`${events}?last_event_id=${cursor}`);
-  for (const name of ["step", "status"]) stream.addEventListener(name, refresh);
-  stream.addEventListener("error", () => {
-    if (stream.readyState === EventSource.CLOSED) reconnection = setTimeout(listen, RECONNECT_MS);
-  });
-}
-
-document.addEventListener("visibilitychange", listen);
 showChosenRow();
-listen();
+followEvents(() => byId("main").dataset, refresh);

@@ -1,6 +1,7 @@
 """What a conversation's page offers, and to whom."""
 
 import cProfile
+import html
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.test import Client
 
 from chat.models import Bookmark, Run
+from chat.pages import conversation
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
 from tests.support import graphs
@@ -59,6 +61,20 @@ def posts_to(response):
 def test_a_visit_to_an_earlier_point_remembers_the_whole_branch(browser, forked):
     assert shown(browser.get(forked, {"head": "2"})) == ["start", "older"]
     assert shown(browser.get(forked)) == ["start", "older", "its end"]
+
+
+@pytest.mark.parametrize("query", [{}, {"head": "1", "follow": 1}], ids=["newest", "following"])
+def test_a_branch_that_grows_while_its_page_is_drawn_is_still_followed(browser, api, monkeypatch, query):
+    thread, window = api.create(), conversation.window
+    thread.put("1", None, {"messages": said("start")})
+
+    def grow_then_draw(*given, **options):
+        thread.put("2", "1", {"messages": said("start", "news")})
+        return window(*given, **options)
+
+    monkeypatch.setattr(conversation, "window", grow_then_draw)
+    [refresh] = re.findall(r'data-refresh="([^"]+)"', browser.get(f"/{thread.path}", query).text)
+    assert shown(browser.get(html.unescape(refresh))) == ["start", "news"]
 
 
 def test_each_person_has_a_remembered_branch(browser, reader, forked):

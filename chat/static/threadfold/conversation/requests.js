@@ -1,5 +1,5 @@
 // Asks the server for the page, one request at a time, so that an old answer never replaces a newer one.
-import { loginAddress, needsLogin, parse, reasonIn } from "../site/failures.js";
+import { loginOffer, needsLogin, parse, reasonIn } from "../site/failures.js";
 import { refreshAddress } from "./address.js";
 import { report } from "./page.js";
 import { redraw } from "./redraw.js";
@@ -30,11 +30,6 @@ export async function load(url, options) {
   return { status, refusal: reasonIn(page, status) };
 }
 
-function offerLogin() {
-  const link = Object.assign(document.createElement("a"), { href: loginAddress(), textContent: "Log in again" });
-  report("Your login has ended. ", link);
-}
-
 export function refresh() {
   if (refreshQueued) return;
   refreshQueued = true;
@@ -43,7 +38,7 @@ export function refresh() {
     clearTimeout(retry);
     const { status, page, refusal, loggedOut } = await load(refreshAddress());
     if (page) redraw(page);
-    else if (loggedOut) offerLogin();
+    else if (loggedOut) report(...loginOffer());
     else if (status < 500) report(refusal);
     else retry = setTimeout(refresh, RETRY_MS);
   });

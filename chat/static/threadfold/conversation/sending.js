@@ -75,3 +75,4 @@ document.addEventListener("threadfold:redrawn", ({ detail: { before } }) => {
   if (before.busy && !state().busy) clearReport(); // such as "The agent is still answering"
   if (unconfirmed()) inTurn(confirm);
 });
+inTurn(confirm); // the page may have been reloaded while it waited

@@ -1,54 +1,35 @@
 // Listens to the conversation's events.
-import { byId, clearReport, state } from "./page.js";
-import { addToken, forgetReply, hasGap } from "./reply.js";
+import { followEvents } from "../site/events.js";
+import { clearReport, state } from "./page.js";
+import { addToken, mayLackTokens, setTokensMissed } from "./reply.js";
 import { refresh } from "./requests.js";
 import { keepingPlace } from "./scroll.js";
 
-const RECONNECT_MS = 5000;
-const GAP_MS = 400; // the server stores a partial reply a little later than it sends its tokens
-let cursor = state().cursor;
-let stream, reconnection, gapCheck;
-let interrupted = false;
+const FIRST_PAUSE_MS = 400;
+let nextCheck;
+
+// A stream never repeats a token, and the server stores a partial reply a little later than it sends it.
+// So missed tokens are asked for with the page, ever less often, since a run can be silent for long.
+function catchUp(pause = FIRST_PAUSE_MS) {
+  clearTimeout(nextCheck);
+  nextCheck = setTimeout(() => {
+    if (!mayLackTokens()) return;
+    refresh();
+    catchUp(pause * 2);
+  }, pause);
+}
 
 function onToken(event) {
+  const wasWhole = !mayLackTokens();
   keepingPlace(() => addToken(JSON.parse(event.data)));
-  gapCheck ??= setTimeout(closeGap, GAP_MS);
+  if (wasWhole && mayLackTokens()) catchUp();
 }
 
-function closeGap() {
-  gapCheck = hasGap() ? setTimeout(closeGap, GAP_MS) : undefined;
-  if (gapCheck) refresh();
+function onStatus(event) {
+  if (JSON.parse(event.data).workflow_status === "running") return catchUp();
+  clearTimeout(nextCheck);
+  setTokensMissed(false);
 }
 
-function onNews(event) {
-  cursor = event.lastEventId || cursor;
-  refresh();
-}
-
-function onOpen() {
-  if (interrupted) clearReport();
-  interrupted = false;
-  forgetReply();
-}
-
-function onError() {
-  interrupted = true;
-  if (stream.readyState !== EventSource.CLOSED) return; // the browser tries again by itself
-  refresh(); // the server refused, and the page can say why
-  reconnection = setTimeout(listen, RECONNECT_MS);
-}
-
-// Browsers allow six connections to a host, so only a visible tab holds one.
-function listen() {
-  clearTimeout(reconnection);
-  stream?.close();
-  if (document.hidden) return;
-  stream = new EventSource(`${state().events}?last_event_id=${cursor}`);
-  const listeners = { token: onToken, message: onNews, status: onNews, step: onNews, open: onOpen, error: onError };
-  for (const [name, listener] of Object.entries(listeners)) stream.addEventListener(name, listener);
-}
-
-document.addEventListener("visibilitychange", listen);
-// News that came while the reader was further up the branch was not drawn.
-byId("cards").addEventListener("htmx:afterSettle", refresh);
-listen();
+const listeners = { open: () => setTokensMissed(true), token: onToken, status: onStatus };
+followEvents(state, refresh, { listeners, onReturn: clearReport });

@@ -16,15 +16,22 @@ export function problemLine(...content) {
   return line;
 }
 
+// What a page says when one of its own requests finds the login ended. Only a person's request may leave the page.
+export function loginOffer() {
+  return ["Your login has ended. ", Object.assign(document.createElement("a"), { href: loginAddress(), textContent: "Log in again" })];
+}
+
 // The error takes the place of what was asked for, so that an old answer is not taken for the new one.
-function showIn(target, reason) {
-  target.replaceChildren(Object.assign(problemLine(reason), { role: "alert" }));
+function showIn(target, ...reason) {
+  target.replaceChildren(Object.assign(problemLine(...reason), { role: "alert" }));
 }
 
 document.addEventListener("htmx:beforeOnLoad", (event) => {
-  if (!needsLogin(event.detail.xhr.status, event.detail.xhr.responseURL)) return;
+  const { xhr, target, requestConfig } = event.detail;
+  if (!needsLogin(xhr.status, xhr.responseURL)) return;
   event.preventDefault();
-  location.assign(loginAddress());
+  if (requestConfig.triggeringEvent?.isTrusted) location.assign(loginAddress());
+  else showIn(target, ...loginOffer());
 });
 document.addEventListener("htmx:responseError", ({ detail }) => {
   showIn(detail.target, reasonIn(parse(detail.xhr.responseText), detail.xhr.status));
