@@ -11,7 +11,7 @@ from typing import Any
 from chat.erasing.cut import Cut
 from chat.erasing.rows import Rows
 from chat.runs.fork import whole_record
-from chat.runs.saver import is_control
+from chat.runs.saver import is_routing
 from chat.tree.indexer import items_of
 from checkpoints.encoding.json import json_item
 from checkpoints.models import CheckpointHeader
@@ -35,7 +35,7 @@ class Remainder:
         self._parent = ancestors[0] if ancestors else None
         self._staying = next((each for each in ancestors if each.pk not in rows.headers), None)
         values = reader.values(self._parent) if self._parent else {}
-        self._before = {channel: value for channel, value in values.items() if not is_control(channel)}
+        self._before = {channel: value for channel, value in values.items() if not is_routing(channel)}
         self._in_writes = set(self._parent.delta_channels() if self._parent else ())
         self._state: State = dict(self._before)
         self._superseded: State = {}

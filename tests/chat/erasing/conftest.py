@@ -2,9 +2,10 @@ from functools import partial
 
 import pytest
 
+from checkpoints.inspector.verify import verify
 from tests.support import pausing
-from tests.support.api import command
 from tests.support.rows import tables_with
+from workflows.models import Workflow
 from workflows.search import updating
 
 
@@ -34,7 +35,7 @@ def erase(delete):
         assert tables_with(word) == set()
         updating.catch_up()
         assert thread.api.get("workflows/", q=word)["results"] == []
-        command("verify")
+        assert verify(Workflow.objects.get(pk=thread.id)) == []
         return before
 
     return erase

@@ -115,6 +115,14 @@ def test_a_cut_turn_keeps_its_place_and_only_its_own_files(api, saver, erase):
     assert (contents(rest)[-2:], sorted(rest["files"])) == (["One", "Other"], ["/a"])
 
 
+def test_a_cut_checkpoint_says_nothing_of_what_runs_next(api, delete):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("a"), "jump_to": "tools", "branch:to:tools": None, "n": 1})
+    thread.put("2", "1", {"messages": said("a", "b", SECRET)})
+    delete(thread, thread.message(SECRET))
+    assert thread.values("2") == {"messages": said("a", "b"), "n": 1}
+
+
 def test_a_turn_can_be_cut_past_the_quota(api, saver, erase, settings):
     graph = graphs.echo.compile(saver)
     for text in ("Say 1", "Say 2"):
