@@ -48,15 +48,19 @@ def halves(steps, step):
 
 @pytest.mark.parametrize("kind", ["react", "routed", "no_reducer", "fan_out"])
 def test_every_kind_of_agent_grows_in_a_line(saver, kind):
-    turns = recorded.turns(recorded.seeded_conversation(100))[:14]
-    actor = recorded.Actor(getattr(recorded, kind), saver, [each for turn in turns for each in turn])
-    for turn in turns[:4]:  # until the state is large enough to be cut
-        actor.play(turn, T)
+    *earlier, last = recorded.turns(recorded.seeded_conversation(100))[:17]
+    history, turns = [each for turn in earlier for each in turn], earlier[4:14]
+    actor = recorded.Actor(getattr(recorded, kind), saver, [*history, *last])
+    # Until a state's chunks form groups, a step costs less than it will from then on.
+    actor.messages = actor.graph.invoke({"messages": history}, T)["messages"]
+    actor.play(last, T)
     start = stored()
-    same_again = [
-        [each.model_copy(update={"content": each.text[::-1]}) for each in turn] for turn in turns[4:14]
+    reworded = [
+        [each.model_copy(update={"content": each.text[::-1].replace("e", letter)}) for each in turn]
+        for letter in "xy"
+        for turn in turns
     ]
-    half, whole = halves([*turns[4:14], *same_again], lambda turn: actor.play(turn, T))
+    half, whole = halves(reworded, lambda turn: actor.play(turn, T))
     assert whole - start <= 2.2 * (half - start)
     cache.clear()
     assert actor.graph.get_state(T).values["messages"] == actor.messages
