@@ -1,44 +1,57 @@
-"""Keeping a subgraph at its breakpoint while the tasks beside it go on.
+"""Going on with a step without passing a breakpoint that no person has passed.
 
-LangGraph takes any continuation of a step as leave to pass all of its breakpoints. Only `continue` is that.
+LangGraph takes any continuation of a checkpoint as leave to pass the breakpoints there, in subgraphs too.
+An answer to another task, a retry or a restart is no such leave.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection
 
+from langgraph.errors import GraphInterrupt
+from langgraph.graph import START
 from langgraph.pregel import Pregel
+from langgraph.types import StateSnapshot
 
 from chat.models import Run
-from chat.runs import inputs
-from chat.tree.askers import StoredTask, stored_tasks
-from chat.tree.waiting import Waiting
+from chat.tree.askers import stored_tasks
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
 
 
-def subgraphs_to_hold(graph: Pregel, waiting: Waiting, last_run: Run | None) -> list[str]:
-    """The namespaces that an answer or a retry must not run. `last_run` is the latest one at this step.
+async def is_at_breakpoint(graph: Pregel, run: Run) -> bool:
+    """Whether the top-level graph pauses at the run's last checkpoint."""
+    place = {"thread_id": run.workflow.thread_id, "checkpoint_id": run.head_ts}
+    state = await graph.aget_state({"configurable": place})
+    if _has_task_of(state, graph.interrupt_before_nodes):
+        return True
+    if graph.interrupt_after_nodes and state.tasks and state.parent_config:
+        return _has_task_of(await graph.aget_state(state.parent_config), graph.interrupt_after_nodes)
+    return False
 
-    A subgraph that was cut short is stored just as one at a breakpoint is. So after a run that did not
-    succeed, they are held only if the agent is known to have breakpoints in subgraphs.
+
+def _has_task_of(state: StateSnapshot, nodes: Collection[str]) -> bool:
+    return any(nodes == "*" or task.name in nodes for task in state.tasks if task.name != START)
+
+
+def safe_start(reader: Reader, last: CheckpointHeader) -> CheckpointHeader:
+    """The checkpoint from which a subgraph goes on, given its last one.
+
+    A subgraph at a breakpoint is stored just as one that was cut short is, and if a tool calls it, nobody
+    can look up its breakpoints. So it starts one step earlier, where every task has its result. LangGraph
+    then runs no task again, saves that step once more, and pauses by itself if it has a breakpoint there.
     """
-    cut_short = last_run and last_run.status != Run.Status.SUCCEEDED and not inputs.held(last_run)
-    if cut_short and not nodes_with_inner_breakpoints(graph):
-        return []
-    return list(_between_steps(waiting.tasks))
+    due = stored_tasks(reader, last)
+    if not due or any(each.has_begun for each in due):
+        return last
+    parent = reader.find(last.parent_ts, last.checkpoint_ns) if last.parent_ts else None
+    if parent and _is_one_step(parent, last):
+        before = stored_tasks(reader, parent)
+        if before and all(each.task.finished for each in before):
+            return parent
+    raise GraphInterrupt  # that step cannot be replayed, so pause as a breakpoint would
 
 
-def nodes_with_inner_breakpoints(graph: Pregel) -> set[str]:
-    return {
-        path.partition("|")[0]  # a subgraph's path is the nodes that lead to it, the outermost first
-        for path, inner in graph.get_subgraphs(recurse=True)
-        if isinstance(inner, Pregel) and (inner.interrupt_before_nodes or inner.interrupt_after_nodes)
-    }
-
-
-def _between_steps(tasks: Iterable[StoredTask]) -> Iterator[str]:
-    """The subgraphs of these tasks that have a step due, of which nothing has run."""
-    for stored in (each for each in tasks if not each.task.finished):
-        for headers in stored.subgraphs:
-            due = stored_tasks(stored.reader, headers[-1])
-            if due and not any(each.writes or each.subgraphs for each in due):
-                yield headers[-1].checkpoint_ns
-            else:
-                yield from _between_steps(due)
+def _is_one_step(parent: CheckpointHeader, child: CheckpointHeader) -> bool:
+    """Not so after an edit of the state, or with `durability="exit"`."""
+    step = parent.metadata_value("step")
+    follows = isinstance(step, int) and child.metadata_value("step") == step + 1
+    return follows and child.metadata_value("source") == "loop"

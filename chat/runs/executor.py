@@ -17,10 +17,10 @@ from langgraph.pregel import Pregel
 from chat.agents.clarification import OFFERED_KEY
 from chat.agents.registry import graph_for
 from chat.models import Run
-from chat.runs import lease, lifecycle, restart
+from chat.runs import inputs, lease, lifecycle, restart
+from chat.runs.breakpoints import is_at_breakpoint
 from chat.runs.drafts import Drafts
 from chat.runs.failures import failed_node, reason
-from chat.runs.inputs import graph_context, graph_input, held
 from chat.runs.progress import ToolWatch
 from chat.runs.saver import bind
 from chat.runs.stateless import allow_stateless_subgraphs
@@ -77,7 +77,7 @@ def _supervise(run: Run) -> bool:
     """Start the graph, then keep its lease, relay its tokens and watch for a cancel, outside its loop."""
     offered = connections.borrowing(is_on)(Flag.CLARIFICATION, run.workflow.owner_id)
     drafts = Drafts(run)
-    graph = bind(graph_for(run.workflow.agent), run, held=held(run))
+    graph = bind(graph_for(run.workflow.agent), run, passing=inputs.passes_inner_breakpoints(run))
     task: Future[bool] = asyncio.run_coroutine_threadsafe(_stream(graph, run, offered, drafts), _loop())
     checked = beaten = time.monotonic()
     while True:
@@ -103,15 +103,16 @@ async def _stream(graph: Pregel, run: Run, offered: bool, drafts: Drafts) -> boo
         },
         "callbacks": [ToolWatch(run)],
     }
-    given = await restart.input_for(run, graph, graph_input(run))
+    if not inputs.passes_breakpoint(run) and await is_at_breakpoint(graph, run):
+        return True
     paused = False
     events: Any = graph.astream(
-        given,
+        restart.input_for(run),
         config,
         stream_mode=["messages", "updates"],
         subgraphs=True,
         durability="sync",
-        context=graph_context(run),
+        context=inputs.graph_context(run),
     )
     try:
         async for namespace, mode, data in events:

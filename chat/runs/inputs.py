@@ -1,7 +1,6 @@
 """What a run hands to its graph. `Run.graph_input` keeps it as JSON."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import is_dataclass
 from typing import Any
 
@@ -14,11 +13,13 @@ from chat.models import Run
 from workflows.errors import Invalid
 
 START = {"kind": "start"}  # the user's message is already in the opening checkpoint
+GO_ON = {"kind": "go_on"}  # a person's word to pass the breakpoints of a step
+RETRY = {"kind": "continue"}  # at a step that an earlier run came to by itself
 
 
-def resuming(answers: dict[str, Any], held: Sequence[str] = ()) -> dict[str, Any]:
+def resuming(answers: dict[str, Any]) -> dict[str, Any]:
     """The input that goes on with a step, with these answers by interrupt id, or with none."""
-    return {"kind": "resume", "resume": answers, "held": list(held)}
+    return {"kind": "resume", "resume": answers}
 
 
 def stored(graph_input: dict[str, Any], context: dict[str, Any] | None) -> str:
@@ -37,9 +38,25 @@ def graph_input(run: Run) -> Any:
     return Command(resume=given.get("resume", {}))
 
 
-def held(run: Run) -> list[str]:
-    """The namespaces of the subgraphs that stay at their breakpoints."""
-    return json.loads(run.graph_input).get("held", [])
+def for_retry(ended: Run) -> dict[str, Any]:
+    """The input that goes on where a run stopped. If that is where it began, it is the run's own again."""
+    if ended.head_ts != ended.start_ts:
+        return RETRY
+    return resuming({}) if _is(ended, GO_ON) else json.loads(ended.graph_input)
+
+
+def passes_breakpoint(run: Run) -> bool:
+    """Whether a person chose to go on from the run's last checkpoint, at the top level."""
+    return run.head_ts == run.start_ts and not _is(run, RETRY)
+
+
+def passes_inner_breakpoints(run: Run) -> bool:
+    """Only at its first attempt, since that may have brought a subgraph to its next breakpoint."""
+    return _is(run, GO_ON) and not run.restarts
+
+
+def _is(run: Run, given: dict[str, str]) -> bool:
+    return json.loads(run.graph_input)["kind"] == given["kind"]
 
 
 def graph_context(run: Run) -> Any:

@@ -4,11 +4,9 @@ It has one lineage for all its calls, on every branch. LangGraph resumes the new
 if it is another call's. It would then do what waits on another branch, or nothing if that call has ended.
 """
 
-from chat.models import Run
 from chat.tree.askers import was_called_from
-from checkpoints.models import lineage_of
+from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store.reader import Reader
-from workflows.db.connections import borrowing
 
 
 def remembers(namespace: str) -> bool:
@@ -16,9 +14,7 @@ def remembers(namespace: str) -> bool:
     return bool(namespace) and ":" not in namespace
 
 
-@borrowing
-def checkpoint_to_resume(run: Run, namespace: str) -> str | None:
-    """For the step that `run` starts with. `None` if the subgraph has not begun in it, and starts afresh."""
-    later = Reader(run.workflow).headers.filter(lineage=lineage_of(namespace), thread_ts__gt=run.head_ts)
-    own = (each.thread_ts for each in later.order_by("-thread_ts") if was_called_from(each, "", run.head_ts))
-    return next(own, None)
+def checkpoint_to_resume(reader: Reader, namespace: str, step_ts: str) -> CheckpointHeader | None:
+    """For the top-level step that starts from `step_ts`. `None` if the subgraph has not begun in it."""
+    later = reader.headers.filter(lineage=lineage_of(namespace), thread_ts__gt=step_ts)
+    return next((each for each in later.order_by("-thread_ts") if was_called_from(each, "", step_ts)), None)

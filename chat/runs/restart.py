@@ -1,17 +1,14 @@
 """Going on with a run whose process has died or stopped, where that repeats nothing a person must decide."""
 
 import logging
-from collections.abc import Collection
 from datetime import timedelta
 from typing import Any
 
 from django.utils import timezone
-from langgraph.pregel import Pregel
-from langgraph.types import Command, StateSnapshot
+from langgraph.types import Command
 
 from chat.models import Run
-from chat.runs import lease, lifecycle
-from chat.runs.breakpoints import nodes_with_inner_breakpoints
+from chat.runs import inputs, lease, lifecycle
 from workflows.conf import options
 from workflows.db import connections
 from workflows.errors import Conflict
@@ -51,8 +48,9 @@ def _obstacle(run: Run) -> str | None:
     return None
 
 
-async def input_for(run: Run, graph: Pregel, first_input: Any) -> Any:
+def input_for(run: Run) -> Any:
     """What to hand the graph at `run.head_ts`. `Conflict` if nothing is safe."""
+    first_input = inputs.graph_input(run)
     if not run.restarts:
         return first_input
     if run.head_ts == run.start_ts:
@@ -63,31 +61,9 @@ async def input_for(run: Run, graph: Pregel, first_input: Any) -> Any:
                 "The server stopped while the agent was acting on your answer. "
                 "Check what it has done before you try again."
             )
-    if await _may_be_at_breakpoint(graph, run):
-        raise Conflict("The server stopped at or near a breakpoint. To try again may go past it.")
     # Unlike `None`, this keeps the results of finished tasks, in subgraphs too. It answers no interrupt.
     return Command(resume={})
 
 
 def _answers_in(command: Command) -> int:
     return len(command.resume) if isinstance(command.resume, dict) else 1
-
-
-async def _may_be_at_breakpoint(graph: Pregel, run: Run) -> bool:
-    """LangGraph takes any continuation as leave to pass the breakpoint that it starts at."""
-    state = await graph.aget_state(
-        {"configurable": {"thread_id": run.workflow.thread_id, "checkpoint_id": run.head_ts}}
-    )
-    if _has_task_of(state, nodes_with_inner_breakpoints(graph)):
-        return True
-    if run.head_ts == run.start_ts:  # whoever started the run gave that leave
-        return False
-    if _has_task_of(state, graph.interrupt_before_nodes):
-        return True
-    if graph.interrupt_after_nodes and state.parent_config:
-        return _has_task_of(await graph.aget_state(state.parent_config), graph.interrupt_after_nodes)
-    return False
-
-
-def _has_task_of(state: StateSnapshot, nodes: Collection[str]) -> bool:
-    return any(nodes == "*" or task.name in nodes for task in state.tasks)

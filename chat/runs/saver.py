@@ -11,11 +11,11 @@ from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.event_hooks import register_serde_event_listener
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.checkpoint.serde.types import RESUME
-from langgraph.errors import GraphInterrupt
 from langgraph.pregel import Pregel
 
 from chat.models import Run
 from chat.runs import lease, progress
+from chat.runs.breakpoints import safe_start
 from chat.runs.remembering import checkpoint_to_resume, remembers
 from checkpoints.encoding.json import json_item
 from checkpoints.inspector.states import is_control
@@ -23,6 +23,7 @@ from checkpoints.inspector.tasks import ANSWER
 from checkpoints.store import quota
 from checkpoints.store.local import LocalStore
 from checkpoints.store.pending import write_pending
+from checkpoints.store.reader import Reader
 from checkpoints.store.writer import write
 from threadfold.records import Address, Record, Write
 from threadfold.saver import Saver
@@ -73,22 +74,16 @@ def is_routing(channel: str) -> bool:
 class _RunStore(LocalStore):
     """Writes only while its run is active. Channels that the graph lacks pass through it untouched."""
 
-    def __init__(self, run: Run, channels: set[str], held: Sequence[str]) -> None:
+    def __init__(self, run: Run, channels: set[str], passing: bool) -> None:
         super().__init__(run.workflow.owner_id)
-        self._run, self._channels, self._held = run, channels, held
+        self._run, self._channels, self._passing = run, channels, passing
         self._in_first_step = True
         self._foreign: State = {}
 
     def get(self, address: Address) -> Record | None:
-        if address.checkpoint_ns in self._held:
-            raise GraphInterrupt  # as its breakpoint did
-        if remembers(address.checkpoint_ns) and self._in_first_step and not address.thread_ts:
-            thread_ts = checkpoint_to_resume(self._run, address.checkpoint_ns)
-            return (
-                super().get(Address(address.thread_id, address.checkpoint_ns, thread_ts))
-                if thread_ts
-                else None
-            )
+        if address.checkpoint_ns and not address.thread_ts and self._in_first_step:
+            start = self._subgraph_start(address.checkpoint_ns)
+            return super().get(address._replace(thread_ts=start)) if start else None
         # LangGraph runs a step's finished tasks again if the thread has a newer checkpoint, on any branch.
         if not address.checkpoint_ns and not address.thread_ts:
             address = Address(address.thread_id, "", self._run.head_ts)
@@ -99,6 +94,18 @@ class _RunStore(LocalStore):
             if record.thread_ts == self._run.head_ts:
                 self._foreign = {c: value for c, value in sorted(foreign.items()) if not is_routing(c)}
         return record
+
+    @borrowing
+    def _subgraph_start(self, namespace: str) -> str | None:
+        """The checkpoint at which a subgraph resumes. `None` if it starts afresh."""
+        reader = Reader(self._run.workflow)
+        if remembers(namespace):
+            last = checkpoint_to_resume(reader, namespace, self._run.head_ts)
+        else:
+            last = reader.find(None, namespace)
+        if last is None:
+            return None
+        return (last if self._passing else safe_start(reader, last)).thread_ts
 
     @borrowing
     def put(self, record: Record) -> None:
@@ -141,10 +148,13 @@ def _is_loose_answer(write: Write) -> bool:
     return write.channel == ANSWER or (write.channel == RESUME and write.task_id == str(uuid.UUID(int=0)))
 
 
-def bind(graph: Pregel, run: Run, *, forking: bool = False, held: Sequence[str] = ()) -> Pregel:
-    """The graph, saving to the run's workflow. `forking` is for `update_state`. `held` subgraphs wait."""
+def bind(graph: Pregel, run: Run, *, forking: bool = False, passing: bool = False) -> Pregel:
+    """The graph, saving to the run's workflow.
+
+    `forking` is for `update_state`. `passing` lets subgraphs pass the breakpoints at which they wait.
+    """
     bound = copy.copy(graph)
-    store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels), held)
+    store = (_ForkingStore if forking else _RunStore)(run, set(graph.channels), passing)
     saver = Saver(store, _StrictSerializer(allowed_msgpack_modules=None))
     bound.checkpointer = bound._apply_checkpointer_allowlist(saver)  # noqa: SLF001 (LangGraph has no public way)
     return bound

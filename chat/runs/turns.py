@@ -1,6 +1,5 @@
 """Starting a turn: where it continues, and whether it is a message, an answer or a word to go on."""
 
-import json
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,6 @@ from chat.messages.parts import read_parts
 from chat.models import Run, Tip
 from chat.runs import inputs, interrupts
 from chat.runs.admission import admit, queue, started_with
-from chat.runs.breakpoints import subgraphs_to_hold
 from chat.runs.clarify import answer_message
 from chat.runs.fork import Opening
 from chat.runs.request import Turn
@@ -45,13 +43,8 @@ def start(workflow: Workflow, turn: Turn) -> Run:
         run = admit(conversation.workflow, turn.key)
         opening = Opening(conversation, bind(graph, run), run.pk)
         if resumption := _resumption(opening, waiting, turn, run):
-            start_ts, answers = resumption
-            assert tip
-            assert waiting
-            step = Waiting(conversation.reader, conversation.reader.get(start_ts))  # it may be a copy
-            held = subgraphs_to_hold(graph, step, waiting.last_run) if answers else []
-            context = context_at(workflow, tip) if turn.context is None else turn.context
-            return queue(run, start_ts, inputs.resuming(answers, held), context)
+            context = context_at(workflow, tip) if tip and turn.context is None else turn.context
+            return queue(run, *resumption, context)
         message = answer or _message(turn, replaced)
         start_ts = (
             opening.before(replaced, message)
@@ -63,7 +56,7 @@ def start(workflow: Workflow, turn: Turn) -> Run:
 
 def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
     """Go on from where a failed or cancelled run stopped, without repeating the user's message."""
-    graph = graph_for(workflow.agent)
+    graph_for(workflow.agent)  # refuses an agent that the server no longer has
     with connections.writing():
         workflow = Workflow.objects.locked(workflow.pk)
         if earlier := started_with(workflow, key):
@@ -72,13 +65,9 @@ def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
         run = admit(workflow, key)
         if ended.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
             raise Conflict("Only a failed or cancelled run can be retried.")
-        waiting = Waiting(reader, reader.get(ended.head_ts))
-        graph_input = (
-            json.loads(ended.graph_input) if ended.head_ts == ended.start_ts else inputs.resuming({})
-        )
+        waiting, graph_input = Waiting(reader, reader.get(ended.head_ts)), inputs.for_retry(ended)
         if graph_input["kind"] == "resume":
-            answers = interrupts.repeat(waiting, graph_input.get("resume", {}), run)
-            graph_input = inputs.resuming(answers, subgraphs_to_hold(graph, waiting, ended))
+            graph_input = inputs.resuming(interrupts.repeat(waiting, graph_input["resume"], run))
         return queue(run, ended.head_ts, graph_input, inputs.graph_context(ended))
 
 
@@ -101,9 +90,9 @@ def context_at(workflow: Workflow, tip: Tip) -> dict[str, Any] | None:
 def _resumption(
     opening: Opening, waiting: Waiting | None, turn: Turn, run: Run
 ) -> tuple[str, dict[str, Any]] | None:
-    """If the turn goes on with a step that has stopped: its checkpoint, and the answers by interrupt id."""
+    """If the turn goes on with a step that has stopped: its checkpoint, and the graph's input."""
     if turn.go_on:
-        return _step_to_continue(opening, waiting, turn), {}
+        return _step_to_continue(opening, waiting, turn), inputs.GO_ON
     answers = interrupts.answers_in(turn, waiting)
     if waiting is None:
         return None
@@ -112,13 +101,13 @@ def _resumption(
             raise NotResumable(
                 "Another graph is waiting at an interrupt here, and only that graph can go on."
             )
-        return interrupts.prepare(waiting, answers, run)
+        start_ts, answers = interrupts.prepare(waiting, answers, run)
+        return start_ts, inputs.resuming(answers)
     paused_runs = run.workflow.runs.filter(head_ts=waiting.header.thread_ts, paused=True)
     if turn.content and waiting.paused_before and paused_runs.exists():
-        start_ts = opening.at_breakpoint(
-            waiting.header, user_message(turn.content, turn.additional_context or [])
-        )
-        return (start_ts, {}) if start_ts else None
+        message = user_message(turn.content, turn.additional_context or [])
+        if with_message := opening.at_breakpoint(waiting.header, message):
+            return with_message, inputs.resuming({})
     return None
 
 

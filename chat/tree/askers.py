@@ -58,6 +58,12 @@ class StoredTask:
             calls.append([each for each in headers if self.task.id in namespace or self._started(each)])
         return [headers for headers in calls if headers]
 
+    @property
+    def has_begun(self) -> bool:
+        """Whether anything of it is stored. `subgraphs` lacks those that a function with `@task` ran."""
+        inside = self.reader.headers.filter(checkpoint_ns__startswith=storable(self.namespace))
+        return bool(self.writes or self.subgraphs) or inside.exists()
+
     def _started(self, nested: CheckpointHeader) -> bool:
         """A subgraph with `checkpointer=True` keeps all of its calls in one lineage."""
         return was_called_from(nested, self.header.checkpoint_ns, self.header.thread_ts)

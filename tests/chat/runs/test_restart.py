@@ -10,7 +10,7 @@ from django.utils import timezone
 
 from chat.models import Run
 from chat.runs import dispatch, lease, progress, restart, saver
-from checkpoints.models import CheckpointWrite
+from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support.api import command, eventually
 from tests.support.gates import gate, open_gates
 from workflows.errors import Unavailable
@@ -170,22 +170,14 @@ def test_a_restart_goes_on_past_the_breakpoint_that_a_person_passed(thread_of, g
     assert thread.texts() == ["Pay", "", "Paid", "Done"]
 
 
-@pytest.mark.parametrize("agent", ["breaking", "breaking_after"])
-def test_a_restart_does_not_pass_the_breakpoint_that_it_is_at(thread_of, gates, agent):
-    thread = thread_of(agent)
-    run_id = thread.say("Pay")["run_id"]
-    Run.objects.update(status="running")  # it died before it could say that it had paused
-    lose_lease()
-    assert "breakpoint" in ended(thread, run_id)["error"]
-    assert "pay" not in gates.visits
-
-
-def test_a_restart_does_not_pass_a_subgraphs_breakpoint(thread_of, gates):
+def test_a_restart_runs_a_task_again_and_leaves_the_subgraph_beside_it_at_its_breakpoint(thread_of, gates):
     thread = thread_of("parallel_breaking")
     run_id = send_and_hold(thread, gates, "slow")
+    eventually(lambda: CheckpointHeader.objects.exclude(lineage=0).count() == 3)
+    eventually(lambda: CheckpointWrite.objects.exclude(lineage=0).filter(channel="messages").count() == 2)
     lose_lease()
-    assert "breakpoint" in ended(thread, run_id)["error"]
-    assert "pay" not in gates.visits
+    assert (ended(thread, run_id)["status"], thread.status) == ("succeeded", "input_required")
+    assert sorted(gates.visits) == ["decide", "slow", "slow"]
 
 
 def test_restarts_are_bounded(thread_of, gates, settings):
@@ -241,6 +233,9 @@ def test_at_whichever_write_a_run_is_cut_off_an_approved_tool_runs_at_most_once(
         lose_lease()
         error, paid = ended(thread, run_id)["error"], gates.visits.count("pay") - paid_before
         endings.append(error)
+        if thread.get("messages/")["paused_before"]:  # a checkpoint overtook the last result before it
+            thread.say(**{"continue": True})
+            paid = gates.visits.count("pay") - paid_before
         if error:
             assert paid <= ("the tool pay" in error)
         else:
