@@ -5,27 +5,24 @@ one more pending write of the top-level checkpoint, which is copied and removed 
 Answers that an outside agent took are read from LangGraph's own writes.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import asdict, dataclass, fields
-from functools import reduce
-from itertools import pairwise
-from operator import or_
 from typing import Any, NamedTuple
 
-from django.db.models import Q
 from langgraph.checkpoint.serde.types import INTERRUPT, RESUME
 
 from chat.messages.loose import object_of, objects_in
 from chat.models import Tip
 from chat.tree.askers import find_askers, stored_tasks
 from chat.tree.conversation import Conversation
-from chat.tree.strands import place_of
+from checkpoints.encoding.fields import unpack_id
 from checkpoints.encoding.json import json_item, plain_item
 from checkpoints.inspector.tasks import ANSWER
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.records import Write
 from workflows.db.batches import batches
+from workflows.models import Workflow
 
 _SLOT = -100  # a write with a negative index replaces the task's earlier one
 
@@ -95,37 +92,44 @@ def taken_outside(
 
 def earlier_answers(conversation: Conversation, tip: Tip, first: int, last: int) -> list[tuple[int, Answer]]:
     """The answers on the way to a tip that follow its messages `first` to `last`, each with that depth."""
-    if not conversation.workflow.halted_ts:  # nothing in it was ever interrupted
-        return []
-    reader, first = conversation.reader, first if first > 1 else 0
-    path = _path(conversation, tip, first, last)
-    all_writes = reader.writes([header for header, _ in path[:-1]], [INTERRUPT, RESUME, ANSWER])
+    reader = conversation.reader
+    depths = _interrupted_steps(conversation.workflow, first if first > 1 else 0, last)
+    steps = _steps_taken(reader, tip, depths.keys())
+    all_writes = reader.writes(steps, [INTERRUPT, RESUME, ANSWER])
     found = []
-    for (header, depth), (child, _) in pairwise(path):
+    for header in steps:
         writes = list(all_writes[header.pk])
-        # Any other child is a fork that left the step, and its answers, behind.
-        if writes and depth <= last and child.metadata_value("source") == "loop":
-            outside = taken_outside(reader, header, writes, step_ended=True)
-            found += [(depth, answer) for answer in (*outside, *recorded(writes).values())]
+        outside = taken_outside(reader, header, writes, step_ended=True)
+        found += [(depths[header.pk], answer) for answer in (*outside, *recorded(writes).values())]
     return found
 
 
-def _path(conversation: Conversation, tip: Tip, first: int, last: int) -> list[tuple[CheckpointHeader, int]]:
-    """A branch's checkpoints, with their depths, from message `first` until just after message `last`."""
-    strands, end = conversation.strands, place_of(tip)
-    newest = tip.pk if last >= tip.depth else strands.nodes(end, last + 1, last + 1)[0].header_id
-    ranges = [
-        Q(strand=strand, depth__range=(low, high)) for strand, low, high in strands.path(end, first, last)
-    ]
-    ranges.append(Q(pk=newest))
-    if first == 0:
-        ranges.append(Q(strand__in=conversation.workflow.strands.filter(parent=None), depth=0))
-    tips: dict[int | None, Tip] = {}
-    for batch in batches(ranges, 100):
-        rows = Tip.objects.filter(reduce(or_, batch)).select_related("header")
-        tips.update({each.pk: each for each in rows})
-    path, at = [], tips.pop(newest, None)
-    while at:
-        path.append((at.header, at.depth))
-        at = tips.pop(at.header.parent_id, None)
-    return path[::-1]
+def _interrupted_steps(workflow: Workflow, first: int, last: int) -> dict[int, int]:
+    """By header id, on any branch: the depth of each checkpoint that may have waited for an answer."""
+    if not workflow.halted_ts or not workflow.writes.filter(channel__in=[RESUME, ANSWER]).exists():
+        return {}
+    asked = workflow.writes.filter(lineage=0, channel=INTERRUPT).values_list("thread_ts", flat=True)
+    depths: dict[int, int] = {}
+    for names in batches([unpack_id(bytes(each)) for each in asked.distinct()], 500):
+        tips = Tip.objects.filter(header__workflow=workflow, header__lineage=0, header__thread_ts__in=names)
+        depths.update(tips.filter(depth__range=(first, last)).values_list("pk", "depth"))
+    return depths
+
+
+def _steps_taken(reader: Reader, tip: Tip, among: Set[int]) -> list[CheckpointHeader]:
+    """Those of these checkpoints whose step the branch went through, oldest first.
+
+    The message tree cannot tell: branches with different answers can share the messages that follow.
+    """
+    if among <= {tip.pk}:
+        return []
+    parents = dict(reader.headers.filter(lineage=0).values_list("pk", "parent"))
+    children, at = {}, tip.pk
+    while parent := parents.pop(at, None):
+        if parent in among:
+            children[parent] = at
+        at = parent
+    headers = reader.headers.in_bulk([*children, *children.values()])
+    # Any other child is a fork that left the step, and its answers, behind.
+    went_on = {pk for pk, header in headers.items() if header.metadata_value("source") == "loop"}
+    return [headers[pk] for pk in reversed(children) if pk in headers and children[pk] in went_on]

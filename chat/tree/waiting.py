@@ -30,13 +30,15 @@ class Waiting:
     def questions(self) -> list[Question]:
         """The open interrupts. One whose answer came to nothing, because its run failed, is open again."""
         schema_of = schemas(self._writes)
-        return [
+        asked = [
             Question(each["id"], each["value"], schema_of.get(str(each["id"])))
             for stored in self.tasks
             if not stored.task.finished
             for each in stored.task.interrupts
             if not self._is_settled(stored, str(each["id"]))
         ]
+        # One that a function with `@task` asked is stored with the node that called it too.
+        return list({str(each.id or n): each for n, each in enumerate(asked)}.values())
 
     def _is_settled(self, stored: StoredTask, interrupt_id: str) -> bool:
         """Whether an interrupt that an unfinished task still lists needs no other answer."""
@@ -101,12 +103,26 @@ class Waiting:
 
     @cached_property
     def paused_before(self) -> list[str]:
-        """The nodes behind a breakpoint. An outside agent's pause looks the same as a step under way."""
+        """The nodes behind a breakpoint. Of an outside agent, those that may be."""
         if not self.next_nodes or self.has_moved_on:
             return []
-        if self.last_run and not self.last_run.paused:
-            return []
-        return list(dict.fromkeys(each.task.node for each in self.tasks if not each.task.finished))
+        if self.last_run is None:
+            paused = _may_be_paused(self.tasks)
+        else:
+            paused = [each for each in self.tasks if self.last_run.paused and not each.task.finished]
+        return list(dict.fromkeys(each.task.node for each in paused))
+
+
+def _may_be_paused(tasks: list[StoredTask]) -> list[StoredTask]:
+    """LangGraph stores nothing at a breakpoint. But a step that has begun can pause only in a subgraph."""
+    if not any(each.writes or each.subgraphs for each in tasks):
+        return tasks
+    return [
+        each
+        for each in tasks
+        if not each.task.finished
+        and any(_may_be_paused(stored_tasks(each.reader, headers[-1])) for headers in each.subgraphs)
+    ]
 
 
 def open_interrupts(reader: Reader, header: CheckpointHeader) -> list[dict[str, Any]]:
@@ -122,10 +138,10 @@ def branch_answers(
     return earlier_answers(conversation, tip, first, last) + newest
 
 
-def page_fields(conversation: Conversation, tip: Tip, depths: list[int]) -> dict[str, Any]:
-    """What a page of messages, those at `depths`, says about interrupts and breakpoints."""
+def page_fields(conversation: Conversation, tip: Tip, depths: object = None) -> dict[str, Any]:
+    """What every page of a branch's messages says about interrupts and breakpoints."""
     waiting = Waiting(conversation.reader, tip.header)
-    answers = branch_answers(conversation, tip, waiting, min(depths, default=0), max(depths, default=0))
+    answers = branch_answers(conversation, tip, waiting, 0, tip.depth)
     return {
         "interrupts": waiting.interrupts,
         "answers": [answer.as_json() for _, answer in answers],

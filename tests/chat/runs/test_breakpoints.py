@@ -1,6 +1,12 @@
-import pytest
+import threading
 
-from checkpoints.models import CheckpointHeader
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+
+from chat.models import Run
+from chat.runs import dispatch, lifecycle, restart
+from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support import pausing
 from tests.support.api import eventually
 from tests.support.graphs import say
@@ -68,20 +74,84 @@ def test_no_answer_gets_another_task_past_its_breakpoint(host, agent):
     assert (done[3:], thread.status) == (["send"], "idle")
 
 
-def test_try_again_does_not_get_another_task_past_its_breakpoint(host, monkeypatch):
+def test_try_again_does_not_get_another_task_past_its_breakpoint(host_graph):
     waiting = CheckpointHeader.objects.exclude(lineage=0)
+    results = CheckpointWrite.objects.exclude(lineage=0).filter(channel="messages")
 
     @borrowing
     def fail_at_the_breakpoint(state):
-        eventually(lambda: waiting.count() == 3)
+        eventually(lambda: waiting.count() == 3 and results.count() == 2)
         pausing.act("a")
 
-    graph = pausing.side_by_side(a=fail_at_the_breakpoint, b=pausing.before_tools)
-    monkeypatch.setattr(pausing, "fails_beside", graph, raising=False)
-    thread = host("fails_beside")
+    thread = host_graph(pausing.side_by_side(a=fail_at_the_breakpoint, b=pausing.before_tools))
     faults.append("a")
     thread.post(f"runs/{thread.say(call('send', to='ann'))['run_id']}/retry/", status=200, wait="true")
     assert (done, paused_before(thread)) == (["a"], ["b"])
+
+
+def _doing(name):
+    return lambda state: {"messages": [AIMessage(pausing.act(name))]}
+
+
+def _drafts_and_sends(place, **breakpoint):
+    """An agent whose only breakpoint is between `draft` and `send`."""
+    inner = {"graph": pausing.chain(_doing("draft"), _doing("send")).compile(**breakpoint)}
+
+    def post() -> str:
+        """LangGraph cannot find a graph that is called like this."""
+        return inner["graph"].invoke({"messages": []})["messages"][-1].text
+
+    return {
+        "top": inner["graph"],
+        "node": pausing.chain(inner["graph"]),
+        "function": pausing.chain(lambda state: inner["graph"].invoke(state)),
+        "tool": create_agent(pausing.Caller(), [post]),
+    }[place]
+
+
+def cut_short(thread, how):
+    """Make the last run one that was stopped, or whose process died, just before it could end."""
+    run = Run.objects.order_by("created_at").last()
+    Run.objects.filter(pk=run.pk).update(status="running", paused=False)
+    if how == "stop":
+        thread.post(f"runs/{run.pk}/cancel/", status=200)
+    else:
+        restart.take_over(run)
+        dispatch.sweep()
+    if lifecycle.wait(Run.objects.get(pk=run.pk)).status != "succeeded":
+        assert thread.post(f"runs/{run.pk}/retry/", status=200, wait="true")["status"] == "succeeded"
+
+
+@pytest.mark.parametrize("place", ["top", "node", "function", "tool"])
+@pytest.mark.parametrize("breakpoint", [{"interrupt_before": ["n1"]}, {"interrupt_after": ["n0"]}])
+def test_neither_try_again_nor_a_restart_passes_a_breakpoint(host_graph, place, breakpoint):
+    thread = host_graph(_drafts_and_sends(place, **breakpoint))
+    thread.say(call("post"))
+    for how in ("death", "stop", "death"):
+        cut_short(thread, how)
+        assert (done, len(paused_before(thread)), thread.status) == (["draft"], 1, "input_required")
+    thread.say(**GO_ON)
+    assert (done, thread.status) == (["draft", "send"], "idle")
+    assert thread.get("steps/")["results"]
+
+
+@pytest.mark.parametrize("how", ["stop", "death"])
+def test_continue_is_no_leave_for_the_next_breakpoint_of_a_subgraph(host, how):
+    thread = host("pauses_twice")
+    thread.say("hi")
+    thread.say(**GO_ON)
+    cut_short(thread, how)
+    assert (done, paused_before(thread)) == (["draft"], ["n0"])
+
+
+def test_a_subgraph_whose_last_step_cannot_be_replayed_waits_for_a_person(host_graph):
+    thread = host_graph(_drafts_and_sends("function", interrupt_after=["n0"]))
+    thread.say("hi")
+    CheckpointWrite.objects.exclude(lineage=0).delete()  # a stop can come between a checkpoint and these
+    cut_short(thread, "stop")
+    assert (done, paused_before(thread)) == (["draft"], ["n0"])
+    thread.say(**GO_ON)
+    assert done == ["draft", "send"]
 
 
 def test_an_interrupt_stays_answered_when_its_subgraph_then_comes_to_a_breakpoint(host):
@@ -134,3 +204,31 @@ def test_an_outside_agents_breakpoint_shows_and_another_graph_cannot_pass_it(hos
     say(pausing.before_tools.copy({"checkpointer": saver}), call("send", to="ann"))
     assert paused_before(thread) == ["tools"]
     assert thread.say(status=409, **GO_ON)["code"] == "not_resumable"
+
+
+def test_an_outside_agents_step_that_has_begun_is_no_pause(api, saver):
+    seen, release = [], threading.Event()
+
+    def slow(state):
+        release.wait(30)
+
+    graph = pausing.side_by_side(quick=_doing("quick"), slow=slow)
+    for name, outer in [("flat", graph), ("nested", pausing.chain(graph.compile()))]:
+        release.clear()
+        written = CheckpointWrite.objects.filter(workflow__thread_id=name, channel="messages")
+        config = {"configurable": {"thread_id": name}}
+        running = threading.Thread(
+            target=say, args=[outer.compile(saver), "hi", config], kwargs={"durability": "sync"}
+        )
+        running.start()
+        # The input of each graph, and the result of `quick`.
+        eventually(lambda: written.count() == (2 if name == "flat" else 3))  # noqa: B023
+        seen.append(paused_before(api.thread(name)))
+        release.set()
+        running.join()
+    assert seen == [[], []]
+
+
+def test_an_outside_agents_subgraph_at_a_breakpoint_shows_beside_a_finished_task(api, saver):
+    say(pausing.side_by_side(a=_doing("a"), b=pausing.before_tools).compile(saver), call("send", to="ann"))
+    assert paused_before(api.thread()) == ["b"]

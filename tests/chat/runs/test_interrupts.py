@@ -1,7 +1,5 @@
 """Each answer reaches the interrupt that it was given for, once."""
 
-import time
-
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -13,6 +11,7 @@ from tests.support import pausing
 from tests.support.api import command, eventually
 from tests.support.graphs import T, say
 from tests.support.pausing import DELEGATE, call, done, faults
+from workflows.db.connections import borrowing
 
 APPROVE, REJECT = ({"decisions": [{"type": kind}]} for kind in ("approve", "reject"))
 
@@ -220,11 +219,12 @@ def test_an_answer_that_was_carried_out_beside_one_that_failed_stays_answered(ho
     thread = host("nested_parallel")
     thread.say("hi")
     ids, act = asked(thread), pausing.act
+    results = CheckpointWrite.objects.exclude(lineage=0).filter(channel="messages")
+    stored_before = results.count()
 
     def fail_last(what):
         if what == "b:2":
-            eventually(lambda: "a:1" in done)
-            time.sleep(0.2)  # for its result to be stored
+            eventually(borrowing(lambda: results.count() == stored_before + 1))
             raise RuntimeError
         return act(what)
 
@@ -289,6 +289,7 @@ def test_a_regenerated_reply_leaves_the_answer_behind(host):
 def test_an_answer_inside_a_functional_task_cannot_be_changed(host):
     thread = host("functional")
     thread.say("hi")
+    assert len(thread.get("messages/")["interrupts"]) == 1
     head = thread.say("red")["head"]
     assert change(thread, 0, "blue", 409)["code"] == "not_resumable"
     assert (done, thread.get("messages/")["head"]) == (["colour:red"], head)
@@ -316,32 +317,48 @@ def test_an_outside_agents_answers_show_and_can_be_changed(host, new_saver, agen
     assert done[-2:] == ["colour:red", "colour:blue"]
 
 
-def test_an_answer_that_came_without_an_id_is_not_used_for_a_later_question(host, saver, monkeypatch):
-    monkeypatch.setattr(pausing, "thrice", pausing.chain(pausing.asker("1", "2", "3")), raising=False)
-    thread, graph = host("thrice"), pausing.thrice.compile(saver)
+def test_an_answer_that_came_without_an_id_is_not_used_for_a_later_question(host_graph, saver):
+    thrice = pausing.chain(pausing.asker("1", "2", "3"))
+    thread, graph = host_graph(thrice), thrice.compile(saver)
     say(graph, "hi")
     graph.invoke(Command(resume="yes"), T)
     thread.say("no")
     assert (list(asked(thread)), done) == (["3"], [])
 
 
-def test_each_page_has_its_own_answers_at_a_cost_that_does_not_grow(host):
-    thread = host("colour")
+def page_and_cost(thread, **query):
+    """A page, with the number of queries that it took and of the rows that they gave."""
+    with CaptureQueriesContext(connection) as queries:
+        page = thread.get("messages/", **query)
+    selects = [each["sql"] for each in queries if each["sql"].lstrip().startswith(("SELECT", "WITH"))]
+    with connection.cursor() as cursor:
+        rows = sum(len(cursor.execute(sql).fetchall()) for sql in selects)
+    return page, (len(queries), rows)
 
-    def turn(n):
+
+def test_every_page_has_the_answers_of_its_whole_branch_in_as_many_queries(host):
+    thread, counts = host("colour"), []
+    for n in range(4):
         thread.say(f"ask {n}")
         thread.say(str(n))
+        counts.append(page_and_cost(thread, page_size=2)[1][0])
+    assert counts[1] == counts[3]
+    for query in ({}, {"before": 4}):
+        assert [answer for _, answer in answered(thread, page_size=2, **query)] == list("0123")
 
-    def cost():
-        with CaptureQueriesContext(connection) as queries:
-            page = thread.get("messages/", page_size=4)
-        return len(queries), [each["answer"] for each in page["answers"]]
 
-    for n in range(3):
-        turn(n)
-    queries, shown = cost()
-    for n in range(3, 5):
-        turn(n)
-    assert (shown, cost()) == (["1", "2"], (queries, ["3", "4"]))
-    pages = [thread.get("messages/", page_size=3, before=before) for before in (4, 7, 10)]
-    assert [each["answer"] for page in pages for each in page["answers"]] == list("01234")
+def test_without_answers_the_cost_of_a_page_does_not_grow(host):
+    thread, costs = host("colour"), []
+    for n in range(4):
+        thread.say("hi")
+        thread.post("state/", {"values": {"messages": [{"role": "ai", "content": str(n)}]}, "as_node": "n0"})
+        costs.append(page_and_cost(thread, page_size=2)[1])
+    assert costs[1] == costs[3]
+
+
+def test_an_older_page_shows_the_changed_answer_though_the_next_message_is_shared(host):
+    thread = host("parallel")
+    thread.say("hi")
+    thread.say(resume=dict.fromkeys(asked(thread).values(), "old"))
+    change(thread, answered(thread).index(("b", "old")), "new")
+    assert sorted(answered(thread, page_size=1, before=2)) == [("a", "old"), ("b", "new")]
