@@ -17,7 +17,8 @@ from langgraph.pregel import Pregel
 
 from chat.agents.history import missing_results
 from chat.messages.langchain import to_langchain
-from chat.messages.message import made_id, read_item
+from chat.messages.message import Message, ident_of, made_id, read_item
+from chat.models import MessageNode
 from chat.runs.saver import NotResumable, is_routing
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
@@ -147,30 +148,32 @@ class Opening:
         if not isinstance(items, list):
             raise NotResumable("The state's 'messages' is not a list that the server can read.")
         messages = [(item, self._serializer.load(item)) for item in items]
-        plain = [
-            n for n, (_, each) in enumerate(messages) if not isinstance(each, BaseMessage) or not each.id
-        ]
-        made_ids = self._made_ids(header) if plain else {}
-        for position in reversed(plain):
+        ids = [each.id if isinstance(each, BaseMessage) else None for _, each in messages]
+        # A `DeltaChannel` gives a message that was written without an id another at each rebuild.
+        rebuilt = _MESSAGES in header.delta_channels()
+        if all(ids) and not rebuilt:
+            return messages
+        nodes = self._nodes(header)
+        placed = {node.ident for node in nodes}
+        made_ids = _made_ids(nodes, ids)
+        for position, own_id in reversed(list(enumerate(ids))):
+            if own_id and (not rebuilt or ident_of(own_id) in placed):
+                continue
             read = read_item(items[position])
             if read is None:
                 raise NotResumable(f"Item {position} of the state's 'messages' is not a message.")
-            shown = made_ids.get(read.digest)
-            try:
-                converted = to_langchain(read, read.id or (shown.pop() if shown else str(uuid.uuid4())))
-            except ValueError:
-                raise NotResumable(
-                    f"Item {position} of the state's 'messages' does not suit LangChain."
-                ) from None
-            messages[position] = self._dumped(converted)
+            # Each takes the id that it has been shown under.
+            shown = made_ids[read.digest].pop() if made_ids[read.digest] else None
+            if own_id:
+                named = messages[position][1].model_copy(update={"id": shown or own_id})
+            else:
+                named = _as_langchain(read, read.id or shown or str(uuid.uuid4()), position)
+            messages[position] = self._dumped(named)
         return messages
 
-    def _made_ids(self, header: CheckpointHeader) -> dict[int, list[str]]:
-        """A message without an id takes the one that it has been shown under."""
-        tip, ids = self._conversation.tip(header.thread_ts), defaultdict(list)
-        for node in self._conversation.strands.nodes(place_of(tip)) if tip else ():
-            ids[node.digest].append(made_id(node.ident))
-        return ids
+    def _nodes(self, header: CheckpointHeader) -> list[MessageNode]:
+        tip = self._conversation.tip(header.thread_ts)
+        return self._conversation.strands.nodes(place_of(tip)) if tip else []
 
     def _open(
         self,
@@ -210,11 +213,25 @@ class Opening:
         return write(self._workflow.owner_id, record, create=False)
 
 
+def _made_ids(nodes: list[MessageNode], taken: list[str | None]) -> dict[int, list[str]]:
+    """By digest, oldest first: the ids of a branch's messages, but for those that are `taken`."""
+    idents, ids = {ident_of(each) for each in taken if each}, defaultdict(list)
+    for node in nodes:
+        if node.ident not in idents:
+            ids[node.digest].append(made_id(node.ident))
+    return ids
+
+
+def _as_langchain(message: Message, message_id: str, position: int) -> BaseMessage:
+    try:
+        return to_langchain(message, message_id)
+    except ValueError:
+        raise NotResumable(f"Item {position} of the state's 'messages' does not suit LangChain.") from None
+
+
 def _position(entry: Entry, messages: list[tuple[Item, BaseMessage]]) -> int:
-    """A message that was written without an id gets another each time a `DeltaChannel` is rebuilt."""
-    for position, (item, message) in reversed(list(enumerate(messages))):
-        read = None if entry.message.id else read_item(item)
-        if message.id == entry.id or (read and read.digest == entry.message.digest):
+    for position, (_, message) in reversed(list(enumerate(messages))):
+        if message.id == entry.id:
             return position
     raise NotResumable("No checkpoint holds the state just before this message.")
 

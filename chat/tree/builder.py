@@ -81,10 +81,12 @@ class Branch:
         it may have no id, or may have been given one since it was placed.
         """
         by_digest = {arrival.message.digest: arrival.message for arrival in whole_list}
-        placed = Counter(node.digest for node in self._nodes)
+        named = {ident_of(arrival.message.id) for arrival in whole_list if arrival.message.id}
+        unclaimed = [(parent, node) for parent, node in pairwise(self._nodes) if node.ident not in named]
+        placed = Counter(node.digest for _, node in unclaimed)
         placed_under_made_id = Counter(
             node.digest
-            for parent, node in pairwise(self._nodes)
+            for parent, node in unclaimed
             if node.digest in by_digest and node.ident in _made_idents(parent, by_digest[node.digest])
         )
         unknown = []
