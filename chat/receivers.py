@@ -1,14 +1,16 @@
 """What `chat` does when the store tells of a write."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from django.dispatch import receiver
 from langgraph.checkpoint.serde.types import ERROR
 
 from chat.live.status import Status, announce, set_status
-from chat.tree.indexer import index
+from chat.tree.indexer import check_writes, index
 from checkpoints.store.reader import Step
-from checkpoints.store.signals import checkpoint_written, history_rewritten, task_halted
+from checkpoints.store.signals import checkpoint_written, history_rewritten, task_halted, writes_arriving
+from threadfold.records import Address, Write
 from workflows.models import Workflow
 
 
@@ -25,6 +27,11 @@ def _on_checkpoint(*, workflow: Workflow, step: Step, **_: Any) -> None:
         status = Status.INPUT_REQUIRED if branch and branch.asking else Status.IDLE
         if status != workflow.status:
             set_status(workflow, status)
+
+
+@receiver(writes_arriving)
+def _on_writes(*, owner_id: Any, address: Address, writes: Sequence[Write], **_: Any) -> None:
+    check_writes(owner_id, address, writes)
 
 
 @receiver(task_halted)

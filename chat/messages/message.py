@@ -32,6 +32,7 @@ _CLASSES = {
 }
 _sorted_json = json.JSONEncoder(sort_keys=True).encode
 _FENCE = re.compile(r"^ {0,3}(```+|~~~+)[\w+#.-]*[ \t]*$", re.MULTILINE)
+_LENGTH_BYTES = {b"\0\xdc": 2, b"\0\xdd": 4}  # after the marks of msgpack's long lists
 _MADE_ID = re.compile(r"tf-([0-7][0-9a-f]{15})")
 
 
@@ -144,12 +145,23 @@ def read_write(item: Item, added_so_far: int | None = None) -> list[Message | No
     data = plain_item(item)
     if is_unreadable(data):
         return [read_item(item)]
-    if isinstance(data, dict) and "content" not in data:
-        data = data.get("__overwrite__", data.get("value", data))
-    listed = data if isinstance(data, list) else [data]
+    listed = _listed(data)
     if added_so_far is not None:
         check_new_messages(added_so_far + len(listed))
     return [read(each) for each in listed]
+
+
+def count_in_write(item: Item) -> int:
+    """The length of what `read_write` gives. A long msgpack list states it, and is not decoded."""
+    if width := _LENGTH_BYTES.get(item[:2]):
+        return int.from_bytes(item[2 : 2 + width])
+    return len(_listed(plain_item(item)))
+
+
+def _listed(data: Any) -> list[Any]:
+    if isinstance(data, dict) and "content" not in data:
+        data = data.get("__overwrite__", data.get("value", data))
+    return data if isinstance(data, list) else [data]
 
 
 def read(data: Any) -> Message | None:

@@ -1,8 +1,11 @@
 """Keeping the message tree in step with the checkpoints."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from typing import Any
 
-from chat.messages.message import Message, preview, read_item, read_write
+from django.db.models import Max
+
+from chat.messages.message import Message, count_in_write, preview, read_item, read_write
 from chat.models import Tip
 from chat.tree.builder import Branch
 from chat.tree.diff import Arrival, ListChange, without_renamed
@@ -10,10 +13,11 @@ from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
 from threadfold.cache import cache
+from threadfold.records import Address, Write
 from threadfold.values import Item, Value, content_of
 from workflows.conf import options
 from workflows.db import connections
-from workflows.limits import storable
+from workflows.limits import check_new_messages, storable
 from workflows.models import Workflow
 
 _TITLE_LENGTH = 80
@@ -41,6 +45,20 @@ def index(workflow: Workflow, step: Step, write_count: int | None = None) -> Bra
     if not workflow.title:
         _set_title(workflow, (arrival.message for arrival in arrivals))
     return branch
+
+
+def check_writes(owner_id: Any, address: Address, writes: Sequence[Write]) -> None:
+    """Hold pending writes to the limit on new messages. `index` cannot if their child is stored first."""
+    items = [write.item for write in writes if write.channel in options.MESSAGE_CHANNELS]
+    if address.checkpoint_ns or sum(map(len, items)) <= options.MAX_NEW_MESSAGES:  # each takes a byte
+        return
+    count = sum(map(count_in_write, items))
+    if count > options.MAX_NEW_MESSAGES:
+        # A write may repeat a whole branch, whose last checkpoint may still be on its way.
+        tips = Tip.objects.filter(
+            strand__workflow__owner=owner_id, strand__workflow__thread_id=address.thread_id
+        )
+        check_new_messages(count - tips.aggregate(longest=Max("depth", default=0))["longest"])
 
 
 def ensure_indexed(workflow: Workflow) -> None:

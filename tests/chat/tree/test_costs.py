@@ -2,15 +2,18 @@
 
 import sys
 
+import pytest
 from django.db import connection
 from django.db.models.signals import post_init
 from django.test.utils import CaptureQueriesContext
+from langgraph.types import Overwrite
 
 from chat.models import MessageRevision
 from chat.tree.conversation import Conversation
 from tests.support.api import command, packed, said
-from tests.support.graphs import put
+from tests.support.graphs import at, put
 from tests.support.histories import agent, user
+from workflows.errors import Invalid
 from workflows.models import Workflow
 
 
@@ -91,22 +94,46 @@ def test_a_question_that_reaches_a_stale_tree_still_sets_the_status(api):
     assert (thread.status, thread.texts()) == ("idle", ["a", "", "b"])
 
 
-def test_a_delta_channels_writes_are_held_to_the_limit_on_new_messages(api, settings):
-    def step(number, parent, *lists, status=201):
-        writes = [
-            {"task": f"t{n}", "idx": 0, "channel": "messages", "write_type": "json", "data": packed(each)}
-            for n, each in enumerate(lists)
-        ]
-        thread.post("checkpoint_writes_batch/", {"thread_ts": parent, "checkpoint_writes": writes})
-        checkpoint = {"channel_values": {}, "channel_versions": {"messages": number}}
-        metadata = {"counters_since_delta_snapshot": {"messages": [number, number]}}
-        return thread.put(str(number), parent, {}, status, checkpoint=checkpoint, metadata=metadata)
+def post_writes(thread, thread_ts, status=201, **by_task):
+    writes = [
+        {"task": task, "idx": 0, "channel": "messages", "write_type": "json", "data": packed(messages)}
+        for task, messages in by_task.items()
+    ]
+    return thread.post(
+        "checkpoint_writes_batch/", {"thread_ts": thread_ts, "checkpoint_writes": writes}, status
+    )
 
+
+def post_delta_step(thread, number, status=201):
+    checkpoint = {"channel_values": {}, "channel_versions": {"messages": number}}
+    metadata = {"counters_since_delta_snapshot": {"messages": [number, number]}}
+    return thread.put(str(number), str(number - 1), {}, status, checkpoint=checkpoint, metadata=metadata)
+
+
+def test_a_delta_channels_writes_are_held_to_the_limit_on_new_messages(api, settings):
     settings.THREADFOLD_MAX_NEW_MESSAGES = 3
     thread = api.create()
     thread.put("1", None, {})
-    step(2, "1", said(*"abc"))
-    assert "3 messages" in step(3, "2", said(*"defg"), said(*"hij"), status=400)["detail"]
+    post_writes(thread, "1", one=said(*"abc"))
+    post_delta_step(thread, 2)
+    post_writes(thread, "2", one=said(*"defg"))
+    post_writes(thread, "2", two=said(*"hij"))
+    assert "3 messages" in post_delta_step(thread, 3, 400)["detail"]
     settings.THREADFOLD_MAX_NEW_MESSAGES = 1
     command("reindex")
     assert thread.texts() == ["a", "b", "c"]
+
+
+def test_writes_that_come_after_their_checkpoints_child_are_held_to_it_too(api, saver, settings):
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 20
+    thread, many = api.create(thread_id="t"), ["x"] * 21
+    thread.put("1", None, {})
+    post_delta_step(thread, 2)
+    assert "20 messages" in post_writes(thread, "1", 400, one=many[:10], two=many[10:])["detail"]
+    for written in (many, Overwrite(many), many * 4000):
+        with pytest.raises(Invalid, match="20 messages"):
+            saver.put_writes(at("1"), [("messages", written)], "task")
+    saver.put_writes(at("1"), [("messages", many[:20])], "task")
+    command("reindex")
+    assert len(thread.texts()) == 20
+    saver.put_writes(at("2"), [("messages", many)], "task")  # the whole list, as a subgraph returns it
