@@ -36,8 +36,6 @@ def notify(workflow_id: int) -> None:
     try:
         wanted = Workflow.objects.filter(pk=workflow_id, notify=True).exclude(owner__email="")
         for workflow in wanted:
-            if workflow.halted_ts > workflow.newest_ts:
-                return  # `_on_late_checkpoint` will call again
             sending = _senders.submit(_send, workflow_id, _compose(workflow))
             _unsent.add(sending)
             sending.add_done_callback(_unsent.discard)

@@ -43,6 +43,7 @@ class _Read(NamedTuple):
     arrivals: Arrivals
     newest_step: CheckpointHeader | None  # the last one written in any lineage, if it is new to this stream
     statuses: list[dict[str, Any]]
+    unannounced: object  # changes with what brings no checkpoint and no other status
 
 
 class Stream:
@@ -52,6 +53,7 @@ class Stream:
         self._opened: datetime = timezone.now()
         self._run_stages: dict[str, int] = {}  # how far each run was when it was last told
         self._workflow_status: str | None = None  # as last told
+        self._unannounced: object = None
 
     async def events(self) -> AsyncIterator[str]:
         deadline = time.monotonic() + _LIFETIME_SECONDS
@@ -78,6 +80,8 @@ class Stream:
                 # A message's tokens come before the message, though the read may have overtaken them.
                 queued = [queue.get_nowait() for _ in range(queue.qsize())]
                 tokens = [self._token(token) for token in queued if token]
+                if tokens:  # a run is under way, whatever the workflow's status was when it was read
+                    read = read._replace(statuses=[each for each in read.statuses if each["run_id"]])
                 if text := "".join([*tokens, *self._news(read)]):
                     yield text
                 if last_read:
@@ -99,6 +103,8 @@ class Stream:
             self._last_step = step.pk
             place = {"thread_ts": step.thread_ts, "checkpoint_ns": step.checkpoint_ns}
             yield _event("step", {**place, "run_id": step.metadata_value("run_id")})
+        if read.unannounced != self._unannounced:  # so tell the status again
+            self._unannounced, self._workflow_status = read.unannounced, None
         if not read.arrivals.more:
             yield from (self._status(each, self._cursor) for each in read.statuses)
 
@@ -115,8 +121,6 @@ class Stream:
         return _event("status", {"error": None, "head": None, **status}, cursor)
 
     def _read(self) -> _Read:
-        if refusal := refusals([self._viewer]).get(self._viewer):
-            raise refusal
         # Runs first: a run that is seen to have ended has all its messages in the read that follows.
         runs = Run.objects.filter(workflow=self._viewer.workflow_id).select_related("workflow")
         recent = list(runs.filter(Q(heartbeat_at__gte=self._opened) | Q(status__in=ACTIVE_STATUSES)))
@@ -125,12 +129,21 @@ class Stream:
             for run in sorted(recent, key=lambda run: run.created_at)
         ]
         workflow = Workflow.objects.existing(self._viewer.workflow_id)
-        if not recent or recent[0].workflow.status == workflow.status:
+        # A status that has changed since the runs were read is left to the next read, which has its run.
+        unchanged = not recent or recent[0].workflow.status == workflow.status
+        if unchanged and workflow.status != Workflow.Status.RUNNING:
             status = {"status": workflow.status, "workflow_status": workflow.status}
             status["updated_at"] = workflow.updated_at.isoformat()
             statuses.append({"run_id": None, **status, "head": workflow.newest_ts or None})
         step = Reader(workflow).headers.filter(pk__gt=self._last_step).order_by("pk").last()
-        return _Read(at_one_moment(workflow, partial(since, workflow, self._cursor)), step, statuses)
+        # A removal, and one more interrupt of an outside agent's step.
+        asks_outside = not recent and workflow.status == Workflow.Status.INPUT_REQUIRED
+        unannounced = (workflow.generation, asks_outside and workflow.updated_at)
+        arrivals = at_one_moment(workflow, partial(since, workflow, self._cursor))
+        # Last, so that nothing is sent which was written after the viewer's access ended.
+        if refusal := refusals([self._viewer]).get(self._viewer):
+            raise refusal
+        return _Read(arrivals, step, statuses, unannounced)
 
 
 def run_as_json(run: Run) -> dict[str, Any]:

@@ -17,7 +17,9 @@ def set_status(workflow: Workflow, status: str) -> None:
     changed = status != workflow.status
     workflow.set_fields(status=status, updated_at=timezone.now())
     announce(workflow)
-    if changed and status in (Status.INPUT_REQUIRED, Status.FAILED):
+    # If the checkpoint that halted has not arrived yet, its arrival sends the mail.
+    arrived = workflow.halted_ts <= workflow.newest_ts
+    if changed and arrived and status in (Status.INPUT_REQUIRED, Status.FAILED):
         transaction.on_commit(partial(mail.notify, workflow.pk))
 
 

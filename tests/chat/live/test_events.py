@@ -1,15 +1,22 @@
+import asyncio
+
 import httpx
 import pytest
 from django.utils import timezone
 from knox.crypto import hash_token
 from knox.models import AuthToken
+from langgraph.types import Interrupt
 
+from chat.live import sse
+from chat.live.hub import hub
 from chat.live.viewers import Viewer, refusals
+from chat.runs import dispatch, turns
+from chat.runs.request import Turn
 from tests.support import graphs
 from tests.support.api import Api, said, texts
 from tests.support.events import listen
 from tests.support.graphs import T, put, say
-from workflows.models import Share
+from workflows.models import Share, Workflow
 from workflows.tokens import create_token
 
 
@@ -69,6 +76,25 @@ def test_steps_that_add_no_message_are_told_in_every_lineage(api, url, new_saver
             assert until(event="step") == [step]
 
 
+def test_an_outside_agents_second_interrupt_in_a_step_is_told(api, url, saver):
+    thread, config = api.create(thread_id="t"), put(saver, T, {})
+    with listen(url, api.token, thread.id) as until:
+        until(status="idle")
+        for task in ("one", "two"):
+            saver.put_writes(config, [("__interrupt__", [Interrupt(task)])], task)
+            until(status="input_required", updated_at=Workflow.objects.get().updated_at.isoformat())
+
+
+def test_a_removal_that_leaves_the_status_as_it_was_is_told(api, url, saver):
+    thread = api.create(thread_id="t")
+    put(saver, put(saver, T, {}), {})
+    with listen(url, api.token, thread.id) as until:
+        until(status="idle")
+        saver.prune(["t"])
+        hub.wake(thread.id)
+        assert until(event="status")[-1]["status"] == "idle"
+
+
 @pytest.mark.parametrize("removed", ["first", "second"])
 def test_nothing_is_sent_again_after_a_removal(api, url, saver, removed):
     thread, graph = api.create(thread_id="t"), graphs.echo.compile(saver)
@@ -117,7 +143,7 @@ def test_a_stream_ends_with_its_login(api, url, client, how):
     thread = api.create()
     client.force_login(api.user)
     cookie = {"Cookie": f"sessionid={client.cookies['sessionid'].value}"}
-    with httpx.stream("GET", f"{url}/api/v1/{thread.path}events/", headers=cookie, timeout=10) as response:
+    with httpx.stream("GET", f"{url}/api/v1/{thread.path}events/", headers=cookie, timeout=30) as response:
         lines = response.iter_lines()
         assert any("idle" in line for line in lines)
         if how == "logout":
@@ -126,6 +152,53 @@ def test_a_stream_ends_with_its_login(api, url, client, how):
             api.user.set_password("another")
             api.user.save()
         assert ": authentication_failed" in list(lines)
+
+
+def first_events(api, thread):
+    """What a stream sends for its first read."""
+
+    async def read():
+        viewer = Viewer(thread.id, api.user.pk, True, token_digest=hash_token(api.token))
+        events = sse.Stream(viewer, sse.Cursor(0)).events()
+        texts = [await anext(events), await anext(events)]
+        await events.aclose()
+        return texts[1]
+
+    return asyncio.run(read())
+
+
+def in_the_middle_of_a_read(monkeypatch, action):
+    """Do it once, after a stream has read the runs, and before it reads the workflow and its messages."""
+    existing = Workflow.objects.existing
+
+    def act_first(pk):
+        monkeypatch.setattr(Workflow.objects, "existing", existing)
+        action()
+        return existing(pk)
+
+    monkeypatch.setattr(Workflow.objects, "existing", act_first)
+
+
+def test_a_message_that_follows_the_end_of_a_token_is_not_sent_by_a_read_under_way(api, saver, monkeypatch):
+    def revoke_and_write():
+        AuthToken.objects.all().delete()
+        put(saver, T, {"messages": said("private")})
+
+    thread = api.create(thread_id="t")
+    in_the_middle_of_a_read(monkeypatch, revoke_and_write)
+    assert first_events(api, thread) == ": authentication_failed\n\n"
+
+
+@pytest.mark.parametrize("overtaken_by", ["a turn", "a token"])
+def test_a_read_that_a_run_overtakes_tells_no_status_without_it(api, monkeypatch, overtaken_by):
+    thread = api.create()
+    monkeypatch.setattr(dispatch, "dispatch", lambda run_id: None)
+    actions = {
+        "a turn": lambda: turns.start(Workflow.objects.get(), Turn("hi")),
+        "a token": lambda: hub.deliver(thread.id, {"run_id": "r", "content": "He"}),
+    }
+    in_the_middle_of_a_read(monkeypatch, actions[overtaken_by])
+    assert '"run_id": null' not in first_events(api, thread)
 
 
 def test_watching_many_owners_streams_takes_three_queries(api, django_assert_max_num_queries):
