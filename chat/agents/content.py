@@ -7,14 +7,14 @@ from typing import Any
 from langchain_core.messages import BaseMessage
 
 from chat.messages import parts
+from chat.messages.attachments import image_type
 from chat.messages.parts import Part
 
 CONTEXT_HEADING = "\n\nContext attached to this message, as JSON:\n"
 _PDF = "application/pdf"
-# By a file's first bytes, because Anthropic refuses an image that is not of the type that it claims.
-_SIGNATURES = {b"\x89PNG": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif", b"%PDF-": _PDF}
-_MEDIA_TYPES = {*_SIGNATURES.values(), "image/webp"}
+_MEDIA_TYPES = (_PDF, "image/png", "image/jpeg", "image/gif", "image/webp")
 _LARGEST_IMAGE = {"anthropic": 5 * 2**20, "openai": 20 * 2**20}  # as base64
+_PDF_HEADER_BYTES = 8  # a few programs put a byte order mark first
 _LONGEST_UNKNOWN = 2000
 # Reasoning is valid only for the model that signed it, and calls are sent from `tool_calls`.
 _NOT_SENT = ("reasoning", "tool_call", "server_tool_call")
@@ -63,7 +63,8 @@ def _attachment(part: Part, provider: str) -> Part:
         contents = parts.stored_bytes(part)
     except ValueError:
         return left_out(part, "it is damaged")
-    media_type = _media_type(contents) or part.get("mime_type")
+    # By its first bytes, because a provider refuses a file that is not of the type that it claims.
+    media_type = _PDF if b"%PDF-" in contents[:_PDF_HEADER_BYTES] else image_type(contents)
     if media_type not in _MEDIA_TYPES:
         return _text_file(part, contents)
     encoded = base64.b64encode(contents).decode()
@@ -74,12 +75,6 @@ def _attachment(part: Part, provider: str) -> Part:
     if len(encoded) > _LARGEST_IMAGE.get(provider, len(encoded)):
         return left_out(part, "it is larger than the model's provider allows")
     return {"type": "image", **block, "extras": {"filename": name}}
-
-
-def _media_type(contents: bytes) -> str | None:
-    if contents.startswith(b"RIFF") and contents[8:12] == b"WEBP":
-        return "image/webp"
-    return next((kind for start, kind in _SIGNATURES.items() if contents.startswith(start)), None)
 
 
 def _text_file(part: Part, contents: bytes) -> Part:

@@ -94,7 +94,7 @@ class OfflineModel(BaseChatModel):
         calls: list[_Call] = []
         if note := re.fullmatch(r"note:\s*(.+)", text, re.IGNORECASE | re.DOTALL):
             calls.append(("save_note", {"title": " ".join(note[1].split()[:4]), "text": note[1]}))
-        for name, arguments in re.findall(r"(?im)^call +(\S+) *(\{.*\})? *$", text):
+        for name, arguments in re.findall(r"(?im)^call ++([^\s{]++) *+(\{.*+)?\r?$", text):
             with suppress(ValueError, RecursionError):
                 calls.append((name, json.loads(arguments or "{}")))
         return [call for call in calls if call[0] in self.tool_names]

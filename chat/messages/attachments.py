@@ -23,7 +23,11 @@ def safe_type(part: Part) -> str | None:
         start = base64.b64decode(part.get("base64", "")[:16], altchars="-_")
     except ValueError:
         return None
-    return next((media_type for media_type, signature in _SIGNATURES.items() if signature.match(start)), None)
+    return image_type(start)
+
+
+def image_type(contents: bytes) -> str | None:
+    return next((kind for kind, signature in _SIGNATURES.items() if signature.match(contents)), None)
 
 
 def stored_size(part: Part) -> int:

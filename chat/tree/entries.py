@@ -18,7 +18,7 @@ from threadfold.values import hash64, pack
 from workflows.limits import storable
 
 _HEADING_MARKS = re.compile(r"^#{1,6} ", re.MULTILINE)
-_INLINE_MARKS = re.compile(r"(\*\*|`)([^\s*`](?:.{0,200}?\S)??)\1")
+_INLINE_MARKS = re.compile(r"(\*\*?|`)([^\s*`](?:.{0,200}?\S)??)\1")
 _PREVIEWED = 2000  # characters, more than any preview needs
 _UUID6 = re.compile(r"([0-9a-f]{8})-([0-9a-f]{4})-6([0-9a-f]{3})-[0-9a-f]{4}-[0-9a-f]{12}")
 _UUID_EPOCH = datetime(1582, 10, 15, tzinfo=UTC)

@@ -56,6 +56,7 @@ REFUSED = {
     "unsigned thinking": ("anthropic", [user(), agent([{"type": "thinking", "thinking": "hm"}, "Yes"])]),
     "an unknown block": ("anthropic", [user([{"type": "hologram"}])]),
     "a mislabelled image": ("anthropic", [user([attached("image", PNG, "image/jpeg")])]),
+    "an image that is none": ("anthropic", [user([attached("image", b"\xff\xfe junk", "image/png")])]),
     "a spreadsheet": ("anthropic", [user([attached("file", b"PK\xff\xfe", "application/vnd.ms-excel")])]),
 }
 

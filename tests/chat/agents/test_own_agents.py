@@ -4,6 +4,7 @@ import sys
 from types import SimpleNamespace
 
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from chat.agents.offline import OfflineModel
@@ -32,3 +33,12 @@ def test_a_tools_failure_names_its_node_and_does_not_blame_the_provider(api, cli
     assert run["error"] == "The agent failed with TimeoutError: No answer from Oslo"
     client.force_login(api.user)
     assert "<code>travel › tools</code>" in client.get(f"/workflows/{thread.id}/").text
+
+
+def test_the_offline_model_reads_a_long_line_in_one_pass():
+    """With a pattern that backtracks, this takes hours, and holds up every thread meanwhile."""
+    model = OfflineModel(tool_names=["f"])
+    for text in ("Call f" + " " * 2_000_000 + "x", "Call " + "{" * 2_000_000):
+        assert model.invoke([HumanMessage(text)]).tool_calls == []
+    calls = model.invoke([HumanMessage('call f{"a": 1} \r\nCall f\r\nCall f now')]).tool_calls
+    assert [each["args"] for each in calls] == [{"a": 1}, {}]

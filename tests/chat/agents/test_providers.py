@@ -62,8 +62,9 @@ def test_a_rate_limit_fails_the_run_keeps_the_message_and_can_be_retried(thread,
 
 
 def test_a_time_out_has_a_readable_reason(thread, provider, settings):
-    settings.THREADFOLD_MODEL_TIMEOUT = 0.5
-    provider.replies += [["Hel", hold := threading.Event()]]
+    settings.THREADFOLD_MODEL_TIMEOUT = 0.3
+    # The client asks three times if, on a busy machine, it times out before the reply begins.
+    provider.replies += [["Hel", hold := threading.Event()]] * 3
     assert thread.say("hi")["error"] == "The model's provider timed out."
     hold.set()
 
