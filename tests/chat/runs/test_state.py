@@ -2,7 +2,7 @@
 
 import base64
 
-import pytest
+from langgraph.pregel._loop import PregelLoop
 
 from chat.models import Run
 from chat.runs.edits import edit_state
@@ -68,9 +68,11 @@ def test_an_edit_does_not_get_a_call_past_its_approval(host):
     assert (done, len(thread.get("messages/")["interrupts"])) == ([], 1)
 
 
-@pytest.mark.parametrize(
-    ("body", "field"),
-    [
+def test_a_bad_edit_changes_nothing(host):
+    thread = host("budgeting")
+    thread.say("hi")
+    count = CheckpointHeader.objects.count()
+    for body, field in [
         ({}, "values"),
         ({"values": [1]}, "values"),
         ({"values": {"bugdet": 1}}, "values"),
@@ -80,13 +82,8 @@ def test_an_edit_does_not_get_a_call_past_its_approval(host):
         ({"values": {"messages": [{"no": "role"}]}}, "values"),
         ({"values": {}, "as_node": "nobody"}, "as_node"),
         ({"values": {}, "resume_checkpoint_ts": "unknown"}, "resume_checkpoint_ts"),
-    ],
-)
-def test_a_bad_edit_changes_nothing(host, body, field):
-    thread = host("budgeting")
-    thread.say("hi")
-    count = CheckpointHeader.objects.count()
-    assert list(thread.post("state/", body, 400)["fields"]) == [field]
+    ]:
+        assert list(thread.post("state/", body, 400)["fields"]) == [field]
     assert (CheckpointHeader.objects.count(), Run.objects.count(), thread.status) == (count, 1, "idle")
 
 
@@ -126,3 +123,9 @@ def test_bad_content_blocks_are_refused(api):
 
 def test_a_graph_can_call_subgraphs_that_save_nothing(host):
     assert (host("stateless").say("hi")["error"], done) == (None, ["inner", "inner"])
+
+
+def test_langgraph_still_needs_the_private_attribute_that_is_set_for_such_subgraphs(host, monkeypatch):
+    """If this fails, LangGraph has mended its fault or renamed the attribute. See `chat.runs.stateless`."""
+    monkeypatch.delattr(PregelLoop, "_put_checkpoint_fut")
+    assert "no attribute '_put_checkpoint_fut'" in host("stateless").say("hi")["error"]

@@ -118,36 +118,32 @@ def test_a_conversation_posted_as_plain_json_can_be_continued(thread):
     assert thread.texts() == ["hi", "hello", "Say 1", "1"]
 
 
-@pytest.mark.parametrize(
-    ("thread_ts", "values"),
-    [
+def test_a_state_that_does_not_suit_the_agent_is_refused_and_unchanged(api):
+    for thread_ts, values in [
         ("not-a-uuid", {"messages": []}),
         ("2f000000-0000-6000-8000-000000000000", {"messages": []}),
         (PAST, {"messages": "text"}),
         (PAST, {"messages": [5]}),
         (PAST, {"counter": 1}),
         (PAST, {"ui_chat_log": [{"message_type": "user", "content": "hi"}]}),
-    ],
-)
-def test_a_state_that_does_not_suit_the_agent_is_refused_and_unchanged(thread, thread_ts, values):
-    thread.put(thread_ts, None, values)
-    assert thread.say("hi", 409)["code"] == "not_resumable"
-    assert (CheckpointHeader.objects.count(), Run.objects.count(), thread.status) == (1, 0, "idle")
+    ]:
+        thread = api.create()
+        thread.put(thread_ts, None, values)
+        assert thread.say("hi", 409)["code"] == "not_resumable"
+        stored = CheckpointHeader.objects.filter(workflow=thread.id)
+        assert (stored.count(), Run.objects.count(), thread.status) == (1, 0, "idle")
 
 
-@pytest.mark.parametrize(
-    ("body", "field"),
-    [
+def test_it_rejects_a_bad_turn(thread):
+    for body, field in [
         ({}, "content"),
         ({"content": "  "}, "content"),
         ({"content": "x" * 200_001}, "content"),
         ({"content": "hi", "resume_checkpoint_ts": "unknown"}, "resume_checkpoint_ts"),
         ({"content": "hi", "replace_message_id": "unknown"}, "replace_message_id"),
         ({"content": "hi", "additional_context": "file"}, "additional_context"),
-    ],
-)
-def test_it_rejects_a_bad_turn(thread, body, field):
-    assert list(thread.post("messages/", body, 400)["fields"]) == [field]
+    ]:
+        assert list(thread.post("messages/", body, 400)["fields"]) == [field]
     assert not CheckpointHeader.objects.exists()
 
 
@@ -166,6 +162,7 @@ def test_one_run_at_a_time_until_it_is_cancelled(api, own_agents, url):
             f"{url}/api/v1/{thread.path}messages/",
             json={"content": "hi"},
             headers={"Authorization": f"Bearer {api.token}"},
+            timeout=60,
         )
 
     with ThreadPoolExecutor(4) as pool:

@@ -79,7 +79,7 @@ def test_a_page_costs_the_same_queries_at_5000_messages(saver, api):
         while len(messages) < count:
             messages += [
                 (HumanMessage, AIMessage)[n % 2](f"m{n}", id=str(n))
-                for n in range(len(messages), len(messages) + 50)
+                for n in range(len(messages), len(messages) + 250)
             ]
             config = put(saver, config, {"messages": messages})
         put(saver, config, {"messages": [*messages, HumanMessage("one")]})
