@@ -62,6 +62,7 @@ def test_every_kind_of_agent_grows_in_a_line(saver, kind):
     ]
     half, whole = halves(reworded, lambda turn: actor.play(turn, T))
     assert whole - start <= 2.2 * (half - start)
+    assert (whole - start) / len(reworded) < 13_000
     cache.clear()
     assert actor.graph.get_state(T).values["messages"] == actor.messages
 
