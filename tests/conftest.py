@@ -1,3 +1,4 @@
+import gc
 import os
 import socket
 import threading
@@ -29,6 +30,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_collection_finish():
+    """The garbage collector need not look at the imported modules again and again."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def django_db_setup(django_db_setup):
     """Each test ends with a flush, after which Django would create every permission again."""
@@ -47,6 +53,7 @@ def permissions(user):
 def user(transactional_db, django_user_model, settings):
     """Savers write from other threads, so a test cannot live in one transaction."""
     settings.PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+    settings.WHITENOISE_AUTOREFRESH = True  # or each test client would list every static file
     FlagRow.objects.bulk_create([FlagRow(name=flag, everyone=True) for flag in Flag], ignore_conflicts=True)
     yield django_user_model.objects.create_user("ada", "ada@example.com", "correct horse")
     Run.objects.update(status=Run.Status.CANCELLED)

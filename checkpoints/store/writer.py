@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.functional import cached_property
 
 from checkpoints.encoding import codec
-from checkpoints.encoding.equality import identical
+from checkpoints.encoding.equality import identical_states
 from checkpoints.errors import CheckpointConflict, Invalid
 from checkpoints.models import CheckpointBlob, CheckpointHeader, HeaderContents, LegacyCheckpoint, lineage_of
 from checkpoints.store import queries, quota
@@ -40,7 +40,7 @@ class Content:
     superseded: State = field(default_factory=dict)
     sent_blobs: bool = False
     sent_legacy: State | None = None
-    is_copy: bool = False  # of a stored checkpoint, which may have gathered its messages over many
+    is_copy: bool = False  # of a checkpoint stored here or by another saver: its messages have no limit
 
     @cached_property
     def state(self) -> State:
@@ -202,8 +202,7 @@ def _repeat(reader: Reader, record: Record, state: State) -> CheckpointHeader:
         if parent and header.pk in (link.pk for link in links_above(parent)):
             raise own_ancestor(record.thread_ts)
         raise CheckpointConflict(f"Checkpoint {record.thread_ts} already exists with another parent.")
-    stored = reader.values(header)
-    if stored.keys() != state.keys() or not all(identical(stored[c], state[c]) for c in state):
+    if not identical_states(reader.values(header), state):
         raise CheckpointConflict(f"Checkpoint {record.thread_ts} already exists with other values.")
     if record.metadata != header.contents.metadata:
         old_source = header.metadata_value("source")

@@ -1,6 +1,7 @@
 """A client of the event stream."""
 
 import json
+import time
 from contextlib import contextmanager
 
 import httpx
@@ -21,8 +22,9 @@ def listen(url, token, workflow_id, last=None):
         events = _events(response.iter_lines())
 
         def until(**fields):
-            seen = [next(events)]
+            seen, deadline = [next(events)], time.monotonic() + 40
             while not fields.items() <= seen[-1].items():
+                assert time.monotonic() < deadline, seen  # heartbeats would keep it waiting for an hour
                 seen.append(next(events))
             return seen
 
