@@ -79,14 +79,15 @@ def _state(conversation: Conversation, tip: Tip, asked: Run | None, at_end: bool
     goes_on = not running and conversation.goes_on(tip)
     address = link(workflow, run=run.pk) if run and running else link(workflow, head=head)
     follow = link(workflow, head=head, follow=1)
-    plan = conversation.reader.value(tip.header, "plan")
+    plan, waiting = conversation.reader.value(tip.header, "plan"), waiting_context(conversation, tip)
     return {
         "run": run,
         "run_elsewhere": None if running else active,
         "address": address,
         "refresh": address if running or (goes_on and not at_end) else follow,
         "continuation": goes_on and follow,
-        **waiting_context(conversation, tip),
+        **waiting,
+        "is_unfinished": bool(running or waiting["interrupts"] or waiting["paused_before"]),
         "total_tokens": conversation.total_tokens(tip),
         "plan": _steps(plain(plan)) if plan else [],
     }

@@ -28,8 +28,10 @@ def delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     if request.method == "POST":
         try:
             head = delete_branch(workflow, **asked)
-        except NotFound:  # a double click sends the form twice
-            head = None
+        except NotFound:  # a double click sends the form twice, but the form may also be out of date
+            unsure = "The message is deleted already, or the conversation has changed. Check that it is gone."
+            messages.warning(request, unsure)
+            return redirect(link(workflow))
         messages.info(request, "The message is deleted, with all that followed it.")
         return redirect(link(workflow, head=head))
     cut = Cut(Conversation(workflow), **asked)

@@ -15,7 +15,9 @@ from workflows.uploads import with_ticket
 
 
 class _UploadForm(forms.Form):
-    file = forms.FileField(label="File to import", widget=forms.FileInput({"aria-describedby": "formats"}))
+    file = forms.FileField(
+        label="File to import", label_suffix="", widget=forms.FileInput({"aria-describedby": "formats"})
+    )
 
 
 @page("GET", "POST")

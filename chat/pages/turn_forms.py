@@ -9,7 +9,6 @@ from django.core.files.uploadedfile import UploadedFile
 from rest_framework.exceptions import ValidationError
 
 from chat.api.question_shapes import AnswerSerializer
-from chat.pages.questions import posted_answer
 from chat.runs.request import Turn, check_content
 from workflows.api.base import sentences, validated
 from workflows.conf import agent_names
@@ -23,7 +22,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")  # those t
 class TypedText(forms.CharField):
     """Text as it was typed. A browser sends every line end as CRLF."""
 
-    widget = forms.Textarea(attrs={"rows": 2})
+    widget = forms.Textarea(attrs={"rows": 2, "data-draft": True})
 
     def __init__(self, **kwargs: Any) -> None:
         super().__init__(**{"required": False, "strip": False, **kwargs})
@@ -66,7 +65,7 @@ class MessageForm(PostedForm):
             key=given["key"],
         )
         if "question" in self.data:
-            turn.clarification_answer = self._clarification_answer()
+            turn.clarification_answer = _AnswerForm(self.data).answer()
         elif given["go_on"] and not given["replace"]:
             turn.go_on = True
         elif "content" in self.data or not given["replace"]:
@@ -75,9 +74,24 @@ class MessageForm(PostedForm):
             check_content(turn.content)
         return turn
 
-    def _clarification_answer(self) -> dict[str, Any]:
+
+class _AnswerForm(PostedForm):
+    """What the forms inside a clarification question post."""
+
+    question = forms.CharField(strip=False)
+    option = forms.Field(required=False, widget=forms.MultipleHiddenInput)
+    words = TypedText(label="The answer", strip=True)
+    skip = forms.BooleanField(required=False)
+
+    def answer(self) -> dict[str, Any]:
+        """A turn's `clarification_answer`, checked as the API's is."""
+        given = self.checked()
+        ways = {"option_ids": given["option"], "text": given["words"], "skip": given["skip"]}
+        chosen = {way: value for way, value in ways.items() if value}
+        if not chosen:
+            raise Invalid("Choose an option, write an answer, or skip the question.")
         try:
-            return validated(AnswerSerializer, posted_answer(self.data))
+            return validated(AnswerSerializer, {"message_id": given["question"], **chosen})
         except ValidationError as error:
             detail: Any = error.detail
             raise Invalid(" ".join(text for each in detail.values() for text in sentences(each))) from None

@@ -37,7 +37,7 @@ class WorkflowAdmin(admin.ModelAdmin):
     search_help_text = "A part of a title, a thread_id or an owner's name, or the whole of a thread_ts."
     ordering = ("-id",)
     actions = ("verify_checkpoints",)
-    readonly_fields = ("owner", "thread_id", "agent", "status", "incremental")
+    readonly_fields = ("owner", "thread_id", "agent", "external", "status", "incremental")
     fields = ("title", *readonly_fields)
 
     def name(self, workflow: Workflow) -> str:

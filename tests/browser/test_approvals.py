@@ -17,6 +17,8 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     finished(page)
     waiting.get_by_text("Edit", exact=True).click()
     waiting.get_by_label("to", exact=True).fill("cy")
+    page.reload()
+    expect(waiting.get_by_label("to", exact=True)).to_have_value("cy")
     expect(waiting.get_by_role("button", name="Approve")).to_be_hidden()
     waiting.get_by_role("button", name="Run with these arguments").click()
     expect(page.get_by_text("Edited send")).to_be_visible()
@@ -34,6 +36,7 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     finished(page)
     expect(page.get_by_role("button", name="Regenerate")).to_be_visible()
     expect(page.locator(".answered > summary")).to_have_text(["Edited send", "Rejected send"])
+    expect(page.locator(".edit[open]")).to_have_count(0)
     assert done == ["ann", "cy"]
 
     page.goto(f"/workflows/{thread.id}/?head={first_branch}")

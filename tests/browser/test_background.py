@@ -6,9 +6,11 @@ import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
+from chat.live.hub import hub
+from chat.models import Run
 from chat.runs.drafts import Drafts
 from tests.support.api import eventually, said
-from tests.support.pages import held, log_in, next_page, shows
+from tests.support.pages import held, log_in, next_page, send, shows
 
 _RECORD = """
     window.happened = [];
@@ -94,3 +96,17 @@ def test_words_that_came_before_the_stream_and_were_stored_late_are_shown(page, 
     expect(page.locator("#draft")).to_have_text("Once upon")
     may_end.set()
     shows(page, "A story", "Once upon")
+
+
+def test_replies_that_are_written_side_by_side_do_not_wipe_each_other(page, api, provider):
+    provider.replies += [["Thinking", may_end := threading.Event()]]
+    thread = api.create()
+    page.goto(f"/{thread.path}")
+    eventually(lambda: hub.is_watched(thread.id))
+    send(page, "Ask both")
+    expect(page.locator("#draft")).to_have_text("Thinking")
+    run_id = str(Run.objects.get().pk)
+    for name, offset, content in [("a", 0, "Ly"), ("b", 0, "Pa"), ("a", 2, "on"), ("b", 2, "ris")]:
+        hub.deliver(thread.id, {"run_id": run_id, "message_id": name, "offset": offset, "content": content})
+    expect(page.locator("#draft")).to_have_text("Paris")
+    may_end.set()

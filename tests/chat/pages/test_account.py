@@ -1,19 +1,12 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
-import pytest
 from django.contrib.auth.models import Group
 from django.test import Client
 from knox.models import AuthToken
 
 from workflows.models import Share, Workflow
 from workflows.tokens import create_token, user_id_for
-
-
-@pytest.fixture
-def browser(client, user):
-    client.force_login(user)
-    return client
 
 
 def field(name, response):

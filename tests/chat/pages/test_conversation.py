@@ -3,6 +3,7 @@
 import cProfile
 import html
 import re
+import threading
 
 import pytest
 from django.db import connection
@@ -11,6 +12,7 @@ from django.test import Client
 
 from chat.models import Bookmark, Run
 from chat.pages import conversation
+from chat.transcripts.demo import approval
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
 from tests.support import graphs
@@ -19,22 +21,13 @@ from tests.support.graphs import say
 from workflows.models import Share, Workflow
 
 
-def logged_in(user):
-    client = Client()
-    client.force_login(user)
-    return client
-
-
-@pytest.fixture
-def browser(user):
-    return logged_in(user)
-
-
 @pytest.fixture
 def reader(user, django_user_model):
     bob = django_user_model.objects.create_user("bob")
     Share.objects.create(owner=user, user=bob)
-    return logged_in(bob)
+    client = Client()
+    client.force_login(bob)
+    return client
 
 
 @pytest.fixture
@@ -150,11 +143,16 @@ def test_a_call_whose_result_has_alternatives_is_not_said_to_lack_one(browser, a
     thread = api.create()
     call = {"role": "assistant", "content": "", "tool_calls": [{"id": "c", "name": "roll", "args": {}}]}
     thread.put("1", None, {"messages": [call]})
-    assert "no result" in browser.get(f"/{thread.path}").text
+    assert "no result<" in browser.get(f"/{thread.path}").text
     for step in "23":
         thread.put(step, "1", {"messages": [call, {"role": "tool", "tool_call_id": "c", "content": step}]})
     page = browser.get(f"/{thread.path}").text
     assert ("result below" in page, "no result" in page) == (True, False)
+
+
+def test_a_call_that_waits_for_approval_has_no_result_yet(browser, api):
+    approval.create(api.user)
+    assert "no result yet" in browser.get(f"/{api.thread(approval.THREAD_ID).path}").text
 
 
 def test_delete_sent_twice_ends_on_the_list(browser, forked):
@@ -164,6 +162,25 @@ def test_delete_sent_twice_ends_on_the_list(browser, forked):
     for _ in range(2):
         assert browser.post(f"{forked}delete/", fields).url == "/"
     assert not Workflow.objects.exists()
+
+
+def test_a_message_that_was_not_found_is_not_said_to_be_gone(browser, forked):
+    page = browser.post(f"{forked}branches/delete/?thread_ts=gone&message_id=newer", follow=True)
+    assert shown(page) == ["start", "newer"]
+    assert "Check that it is gone" in page.text
+
+
+def test_a_refusal_during_a_run_is_not_reloaded_away(browser, api, provider):
+    provider.replies += [[hold := threading.Event()]]
+    thread = api.create()
+    run_id = thread.post("messages/", {"content": "Hello"}, 202)["run_id"]
+    try:
+        assert 'http-equiv="refresh"' in browser.get(f"/{thread.path}", {"run": run_id}).text
+        refused = browser.post(f"/{thread.path}send/", {"content": "Too soon"}).text
+    finally:
+        hold.set()
+    assert "Too soon</textarea>" in refused
+    assert 'http-equiv="refresh"' not in refused  # it would ask for send/, which takes no GET
 
 
 def test_a_download_asks_for_a_login_and_then_gives_the_file(browser, client, forked):

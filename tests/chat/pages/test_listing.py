@@ -2,19 +2,12 @@ import html
 import re
 from datetime import UTC, datetime
 
-import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from tests.support.api import Api, said
 from workflows.models import Workflow
 from workflows.search.updating import catch_up
-
-
-@pytest.fixture
-def browser(client, user):
-    client.force_login(user)
-    return client
 
 
 def titles(browser, expected=200, **query):

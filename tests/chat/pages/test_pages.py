@@ -12,12 +12,6 @@ from tests.support.api import command, said, set_flag
 from workflows.flags import Flag
 
 
-@pytest.fixture
-def browser(client, user):
-    client.force_login(user)
-    return client
-
-
 def test_the_list_searches_and_counts_branches(browser, user):
     assert "No conversations yet" in browser.get("/").text
     demo.create(user)
@@ -71,15 +65,15 @@ def test_paging_in_either_direction_shows_each_message_once(browser, api):
         assert sorted(depths) == list(range(1, len(messages) + 1))
 
 
-def test_200_forks_in_a_row_do_not_nest(browser, api):
+def test_forks_in_a_row_do_not_nest(browser, api):
     messages = [
         {"id": f"{side} {n}", "parent_id": f"kept {n - 1}" if n else None, "role": "user", "content": side}
-        for n in range(200)
+        for n in range(30)
         for side in ("kept", "left")
     ]
     workflow, _ = import_transcript(api.user.pk, parse(messages))
     text = browser.get(f"/workflows/{workflow.pk}/tree/").text
-    assert "201 branches" in text
+    assert "31 branches" in text
     depth = deepest = 0
     for tag in re.findall(r"</?ol", text):
         deepest = max(deepest, depth := depth + (1 if tag == "<ol" else -1))

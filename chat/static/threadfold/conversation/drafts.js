@@ -1,5 +1,6 @@
 // Keeps what is typed in a textarea[data-draft] in this tab, through a change of branch, a reload or a login.
 import "./morph.js"; // first, so that it takes a restored draft as typed
+import { setEditorsAround } from "./page.js";
 
 const slot = (box) => `threadfold:draft:${location.pathname}:${box.id}`;
 const boxesIn = (root) => root.querySelectorAll("textarea[data-draft]");
@@ -16,8 +17,8 @@ document.addEventListener("toggle", (event) => event.target.open || forget(event
 
 for (const box of boxesIn(document)) {
   const draft = sessionStorage.getItem(slot(box));
-  if (!draft) continue;
+  if (draft === null) continue;
   box.value = draft;
-  box.closest("details")?.setAttribute("open", "");
+  setEditorsAround(box, true);
   box.dispatchEvent(new Event("input", { bubbles: true }));
 }

@@ -1,6 +1,6 @@
 // Sends each form[data-turn] without leaving the page.
 import { loginAddress, UNREACHABLE } from "../site/failures.js";
-import { byId, clearReport, report, state } from "./page.js";
+import { byId, clearReport, report, setEditorsAround, state } from "./page.js";
 import { redraw } from "./redraw.js";
 import { inTurn, load, refresh } from "./requests.js";
 import { forgetUnconfirmed, keyFor, unconfirmed } from "./unconfirmed.js";
@@ -34,7 +34,7 @@ function empty(form, sent) {
   const box = form.elements.content;
   const typed = box?.value;
   form.reset();
-  form.closest(".edit")?.removeAttribute("open");
+  setEditorsAround(form, false);
   if (form.id !== "composer") return;
   box.value = typed.startsWith(sent) ? typed.slice(sent.length) : typed;
   box.dispatchEvent(new Event("input", { bubbles: true }));

@@ -1,6 +1,7 @@
 // Guards for every form.
 
-// The second half of a double click would send the form again, or hit whatever has taken the button's place.
+// The second half of a double click would send the form again, or hit whatever has taken the button's place,
+// such as the next card's Approve.
 document.addEventListener("click", (event) => {
   if (event.detail > 1 && event.target.closest("button")?.type === "submit") event.preventDefault();
 });
