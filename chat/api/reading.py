@@ -30,7 +30,7 @@ class ReadingViews(WorkflowRoutes):
                 "results": [entry.as_json() for entry in entries],
                 "next": older,
                 "head": tip.header.thread_ts,
-                **waiting.page_fields(conversation, tip, [entry.node.depth for entry in entries]),
+                **waiting.page_fields(conversation, tip),
             }
         )
 

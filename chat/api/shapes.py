@@ -24,7 +24,7 @@ class MessagePageSerializer(serializers.Serializer):
     next = optional_text()
     head = optional_text()
     interrupts = InterruptSerializer(many=True)
-    answers = InterruptAnswerSerializer(many=True, help_text="Those given among this page's messages.")
+    answers = InterruptAnswerSerializer(many=True, help_text="Those of the whole branch.")
     paused_before = serializers.ListField(child=Text(), help_text="The nodes behind a breakpoint.")
 
 
