@@ -20,27 +20,13 @@ def test_schemathesis_finds_nothing(api, url, tmp_path, examples):
     (tmp_path / "schemathesis.toml").write_text(
         f'[parameters]\n"path.id" = {api.thread("demo-branches").id}\n'
     )
+    checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
     arguments = [
         *("run", f"{url}/api/v1/schema/", "--header", f"Authorization: Bearer {api.token}"),
-        *(
-            "--checks",
-            "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance",
-        ),
-        *(
-            "--phases",
-            "fuzzing" if examples < 100 else "coverage,fuzzing",
-            "--max-examples",
-            str(examples),
-            "--seed",
-            "1",
-        ),
-        *(
-            "--exclude-path-regex",
-            "events",
-            "--exclude-method",
-            "DELETE",
-        ),  # one never ends; the other ends the rest
-        *("--suppress-health-check", "all"),
+        *("--checks", checks, "--phases", "fuzzing" if examples < 100 else "coverage,fuzzing"),
+        *("--max-examples", str(examples), "--seed", "1", "--suppress-health-check", "all"),
+        *("--exclude-path-regex", "events"),  # it never ends
+        *("--exclude-name", "DELETE /api/v1/workflows/{id}/"),  # the rest would find nothing
     ]
     result = subprocess.run(
         [sys.executable, "-m", "schemathesis.cli", *arguments], cwd=tmp_path, capture_output=True, text=True
