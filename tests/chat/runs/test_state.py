@@ -12,7 +12,8 @@ from tests.support.pausing import call, done, faults
 from workflows.models import Workflow
 
 GO_ON = {"continue": True}
-IMAGE = {"type": "image", "base64": base64.b64encode(b"picture").decode(), "mime_type": "image/png"}
+PNG = b"\x89PNG\r\n\x1a\n picture"
+IMAGE = {"type": "image", "base64": base64.b64encode(PNG).decode(), "mime_type": "image/png"}
 
 
 def latest(thread):
