@@ -53,14 +53,17 @@ class Source(ABC):
             yield Record(thread_id, checkpoint_ns, thread_ts, parent_ts or None, fields, items, values)
 
     def writes(self, thread_id: str) -> Iterator[tuple[str, str, list[Write]]]:
-        """A thread's pending writes, by namespace and checkpoint, also where the checkpoint never came."""
+        """A thread's pending writes, by namespace and checkpoint, also where the checkpoint never came.
+
+        The oldest come first, because the last interrupt or error to arrive decides a workflow's status.
+        """
         table = self._writes_table
         columns = self._columns(table)
         if not columns:  # the oldest savers kept no writes
             return
         task_path = "task_path" if "task_path" in columns else "''"  # older savers have none
         places = f"SELECT DISTINCT checkpoint_ns, checkpoint_id FROM {table} WHERE thread_id = ?"
-        for checkpoint_ns, thread_ts in self._query(places, thread_id):
+        for checkpoint_ns, thread_ts in sorted(self._query(places, thread_id)):
             rows = self._query(
                 f"SELECT {task_path}, task_id, idx, channel, type, {self._write_column} FROM {table} "
                 "WHERE thread_id = ? AND checkpoint_ns = ? AND checkpoint_id = ?",

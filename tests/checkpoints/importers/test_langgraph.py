@@ -86,6 +86,20 @@ def test_it_copies_forks_subgraphs_and_writes_and_they_resume(source, saver, api
     assert api.thread().texts() == ["Say 1", "1", "Say 3", "3", "Say 5", "5"]
 
 
+def test_a_thread_waits_whatever_order_the_source_keeps_its_writes_in(user, api, tmp_path):
+    with SqliteSaver.from_conn_string(f"{tmp_path}/old.db") as source:
+        graph = graphs.approval.compile(source)
+        say(graph, "hi")
+        graph.invoke(Command(resume="yes"), T)
+        say(graph, "again")
+        source.conn.executescript(
+            "ALTER TABLE writes RENAME TO indexed;"
+            "CREATE TABLE writes AS SELECT * FROM indexed ORDER BY checkpoint_id DESC"
+        )
+    command("import_langgraph", f"sqlite:///{tmp_path}/old.db", "--user", "ada")
+    assert api.thread().status == "input_required"
+
+
 def test_a_second_run_copies_only_what_is_new(source, api):
     say(graphs.echo.compile(source), "Say 1")
     source.run_import()
