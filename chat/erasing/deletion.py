@@ -25,7 +25,7 @@ from workflows.limits import storable
 from workflows.models import Workflow
 
 _LONGEST_TITLE = 255
-_QUOTED_TITLE = 60  # the characters by which an import's summary names a conversation
+_QUOTED_TITLE = 60  # the characters by which `transcripts.batch` names a conversation in a summary
 
 
 def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = None) -> str | None:

@@ -1,10 +1,15 @@
 """Deleting from hosted conversations, imported ones and those posted as GitLab does."""
 
+import io
 import json
+from dataclasses import asdict
 
 import pytest
 
 from chat.models import Bookmark, Run, Upload
+from chat.transcripts.batch import import_file
+from chat.transcripts.files import File
+from chat.transcripts.summary import Summary
 from tests.support.api import append, command, packed, replace, said, texts
 from tests.support.pausing import DELEGATE, call, done, faults
 from tests.support.rows import all_rows, tables_with
@@ -125,6 +130,16 @@ def test_a_branch_of_an_imported_tree_goes_with_the_summary_that_quotes_it(api, 
     assert "Upload" in erase(thread, branch["messages"][0])
     thread.say("Say 2")
     assert (thread.texts(), Upload.objects.count()) == (["Say 1", "1", "Say 2", "2"], 1)
+
+
+def test_a_summary_that_quotes_the_start_of_a_long_title_goes(api, erase):
+    text = SECRET + ", and so on" * 10
+    data = json.dumps({"id": "t", "title": text, "starred": True, "messages": said(text)}).encode()
+    summary = Summary()
+    list(import_file(api.user.pk, File("file", io.BytesIO(data), len(data)), summary))
+    Upload.objects.create(owner=api.user, status="finished", summary=asdict(summary))
+    thread = api.thread()
+    assert "Upload" in erase(thread, thread.messages()[0])
 
 
 def log(*contents):
