@@ -2,7 +2,6 @@
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 from langgraph.types import Command
 
 from chat.models import Run
@@ -326,14 +325,24 @@ def test_an_answer_that_came_without_an_id_is_not_used_for_a_later_question(host
     assert (list(asked(thread)), done) == (["3"], [])
 
 
-def page_and_cost(thread, **query):
-    """A page, with the number of queries that it took and of the rows that they gave."""
-    with CaptureQueriesContext(connection) as queries:
-        page = thread.get("messages/", **query)
-    selects = [each["sql"] for each in queries if each["sql"].lstrip().startswith(("SELECT", "WITH"))]
+def cost_of_page(thread):
+    """The number of queries that it takes, and of the rows that they give."""
+    queries = []
+
+    def note(execute, sql, params, *rest):
+        queries.append((sql, params))
+        return execute(sql, params, *rest)
+
+    with connection.execute_wrapper(note):
+        thread.get("messages/", page_size=2)
+    reads = [query for query in queries if query[0].lstrip().startswith(("SELECT", "WITH"))]
+    assert any("chat_tip" in sql for sql, _ in reads)
+    rows = 0
     with connection.cursor() as cursor:
-        rows = sum(len(cursor.execute(sql).fetchall()) for sql in selects)
-    return page, (len(queries), rows)
+        for query in reads:
+            cursor.execute(*query)
+            rows += len(cursor.fetchall())
+    return len(queries), rows
 
 
 def test_every_page_has_the_answers_of_its_whole_branch_in_as_many_queries(host):
@@ -341,7 +350,7 @@ def test_every_page_has_the_answers_of_its_whole_branch_in_as_many_queries(host)
     for n in range(4):
         thread.say(f"ask {n}")
         thread.say(str(n))
-        counts.append(page_and_cost(thread, page_size=2)[1][0])
+        counts.append(cost_of_page(thread)[0])
     assert counts[1] == counts[3]
     for query in ({}, {"before": 4}):
         assert [answer for _, answer in answered(thread, page_size=2, **query)] == list("0123")
@@ -352,7 +361,7 @@ def test_without_answers_the_cost_of_a_page_does_not_grow(host):
     for n in range(4):
         thread.say("hi")
         thread.post("state/", {"values": {"messages": [{"role": "ai", "content": str(n)}]}, "as_node": "n0"})
-        costs.append(page_and_cost(thread, page_size=2)[1])
+        costs.append(cost_of_page(thread))
     assert costs[1] == costs[3]
 
 
