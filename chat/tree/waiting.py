@@ -138,7 +138,7 @@ def branch_answers(
     return earlier_answers(conversation, tip, first, last) + newest
 
 
-def page_fields(conversation: Conversation, tip: Tip, depths: object = None) -> dict[str, Any]:
+def page_fields(conversation: Conversation, tip: Tip) -> dict[str, Any]:
     """What every page of a branch's messages says about interrupts and breakpoints."""
     waiting = Waiting(conversation.reader, tip.header)
     answers = branch_answers(conversation, tip, waiting, 0, tip.depth)
