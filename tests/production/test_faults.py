@@ -62,9 +62,11 @@ def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
             BranchDeleter(client, "pruned"),
         ]
         with writing(writers):
-            for _ in range(kills):
+            for number in range(kills):
                 progress(writers)
                 time.sleep(rng.random() / 2)
+                if number % 2:  # on a busy machine, chance alone would seldom find a run in flight
+                    eventually(Run.objects.filter(status="running").exists, 120)
                 server.kill()
                 server.start()
             progress(writers)
@@ -72,6 +74,9 @@ def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
             assert writer.refusals <= {"no answer"}
             writer.check()
         assert writers[0].refusals
+    restarted = Run.objects.filter(restarts__gt=0).count()
+    print(f"Runs that went on after a kill: {restarted}")
+    assert restarted >= kills // 10
     assert "All can be read" in command("verify")
 
 
