@@ -154,22 +154,22 @@ def test_an_outside_agent_appears_and_a_hidden_tab_closes_its_stream(page, api, 
 def test_a_long_conversation_opens_on_its_end_and_loads_older_messages(page, api):
     thread = api.create(agent="chat")
     thread.put(
-        "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(300)))}
+        "1e000000-0000-6000-8000-000000000000", None, {"messages": said(*(f"m{n}" for n in range(5000)))}
     )
     page.goto(f"/workflows/{thread.id}/")
-    expect(page.locator("#m300")).to_be_in_viewport()
+    expect(page.locator("#m5000")).to_be_in_viewport()
     expect(page.locator(".card")).to_have_count(60)
     page.get_by_text("Show older messages").press("Enter")
     expect(page.locator(".card")).to_have_count(120)
-    expect(page.locator("#m240")).to_be_focused()
-    expect(page.locator("#m241")).to_be_in_viewport()
+    expect(page.locator("#m4940")).to_be_focused()
+    expect(page.locator("#m4941")).to_be_in_viewport()
     send(page, "Say more")
     expect(page.locator(".card")).to_have_count(122)
-    expect(page.locator("#m302")).to_be_in_viewport()
+    expect(page.locator("#m5002")).to_be_in_viewport()
     # Cards that are no longer drawn again still act on the branch as it is now.
     finished(page)
-    expect(page.locator("#m181 [name=head]").first).to_have_value(thread.get("messages/")["head"])
+    expect(page.locator("#m4881 [name=head]").first).to_have_value(thread.get("messages/")["head"])
     page.get_by_text("Show older messages").click()  # a link from before the last turn
-    expect(page.locator("#m121 [name=head]").first).to_have_value(thread.get("messages/")["head"])
-    page.goto(f"/workflows/{thread.id}/?at=100#m100")
-    expect(page.locator("#m100")).to_be_in_viewport()
+    expect(page.locator("#m4821 [name=head]").first).to_have_value(thread.get("messages/")["head"])
+    page.goto(f"/workflows/{thread.id}/?at=2000#m2000")
+    expect(page.locator("#m2000")).to_be_in_viewport()

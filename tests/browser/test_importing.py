@@ -1,5 +1,6 @@
 from playwright.sync_api import expect
 
+from chat.models import Upload
 from tests.support import exports
 from tests.support.pages import button, follow
 
@@ -24,3 +25,14 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
     expect(page.locator("#m3 img")).to_have_js_property("naturalWidth", 1)
     follow(page.locator("#m2").get_by_label("Next"))
     expect(page.locator("#m2")).to_contain_text("Try Porto.")
+
+
+def test_a_press_of_stop_counts_though_the_progress_is_redrawn_under_it(page, user):
+    upload = Upload.objects.create(owner=user, name="large.zip")
+    page.goto(f"/imports/{upload.pk}/")
+    button(page, "Stop").hover()
+    page.mouse.down()
+    Upload.objects.update(progress=0.5)
+    expect(page.get_by_label("Progress")).to_have_attribute("value", "50")
+    page.mouse.up()
+    expect(page.locator(".status")).to_have_text("Stopped")
