@@ -4,6 +4,7 @@ from django import forms
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
+from django_htmx.http import HttpResponseClientRefresh
 
 from chat.models import Upload
 from chat.pages.base import page, render
@@ -47,4 +48,6 @@ def show(request: HttpRequest, upload_id: int) -> HttpResponse:
     if request.method == "POST":
         uploads.stop(found)
         return redirect("import", found.pk)
+    if "HX-Request" in request.headers and not found.running:
+        return HttpResponseClientRefresh()
     return render(request, "imports/report.html", {"upload": found, "summary": Summary(**found.summary)})

@@ -36,3 +36,9 @@ def test_a_press_of_stop_counts_though_the_progress_is_redrawn_under_it(page, us
     expect(page.get_by_label("Progress")).to_have_attribute("value", "50")
     page.mouse.up()
     expect(page.locator(".status")).to_have_text("Stopped")
+
+    Upload.objects.update(status="running")
+    page.reload()
+    expect(page.get_by_text("Not imported")).to_be_hidden()
+    Upload.objects.update(status="finished")
+    expect(page.locator(".status")).to_have_text("Finished")
