@@ -36,8 +36,14 @@ def thread_of(api, settings, gates):
 def send_and_hold(thread, gates, place, **body):
     gates.close(place)
     run_id = thread.post("messages/", body or {"content": "Pay"}, 202)["run_id"]
-    gates.wait_for(place)
+    wait_at(gates, place)
     return run_id
+
+
+def wait_at(gates, place):
+    gates.wait_for(place)
+    if place == "reply":  # LangGraph starts the next step without waiting for the tool's result to be stored
+        eventually(lambda: not Run.objects.get(status="running").tools_in_flight)
 
 
 def lose_lease():
@@ -186,7 +192,7 @@ def test_restarts_are_bounded(thread_of, gates, settings):
     run_id = send_and_hold(thread, gates, "decide")
     gates.close("reply")
     lose_lease()
-    gates.wait_for("reply")
+    wait_at(gates, "reply")
     lose_lease()
     assert "2 times" in ended(thread, run_id)["error"]
 
