@@ -80,7 +80,7 @@ def test_try_again_does_not_get_another_task_past_its_breakpoint(host_graph):
 
     @borrowing
     def fail_at_the_breakpoint(state):
-        eventually(lambda: waiting.count() == 3 and results.count() == 2)
+        eventually(lambda: waiting.count() >= 3 and results.count() == 2)  # a retry adds a checkpoint
         pausing.act("a")
 
     thread = host_graph(pausing.side_by_side(a=fail_at_the_breakpoint, b=pausing.before_tools))
