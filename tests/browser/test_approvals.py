@@ -1,10 +1,13 @@
+import threading
+
 from playwright.sync_api import expect
 
+from tests.support import pausing
 from tests.support.pages import finished, send
 from tests.support.pausing import DELEGATE, done, host
 
 
-def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, api, settings):
+def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, api, settings, monkeypatch):
     thread = host(settings, api, "deep")
     page.goto(f"/workflows/{thread.id}/")
     send(page, DELEGATE)
@@ -12,8 +15,12 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     expect(waiting).to_have_count(2)
     finished(page)
 
+    may_send, act = threading.Event(), pausing.act
+    monkeypatch.setattr(pausing, "act", lambda what: may_send.wait(60) and act(what))
     waiting.filter(has_text="ann").get_by_role("button", name="Approve").click()
     expect(page.get_by_text("Approved send")).to_be_visible()
+    expect(waiting.get_by_role("button", name="Approve")).to_be_disabled()  # it would be refused
+    may_send.set()
     finished(page)
     waiting.get_by_text("Edit", exact=True).click()
     waiting.get_by_label("to", exact=True).fill("cy")
