@@ -42,3 +42,16 @@ def test_a_press_of_stop_counts_though_the_progress_is_redrawn_under_it(page, us
     expect(page.get_by_text("Not imported")).to_be_hidden()
     Upload.objects.update(status="finished")
     expect(page.locator(".status")).to_have_text("Finished")
+
+
+def test_the_report_of_an_import_outlives_a_lost_request(page, user):
+    upload = Upload.objects.create(owner=user, name="large.zip")
+    page.goto(f"/imports/{upload.pk}/")
+    is_away = True
+    page.route(page.url, lambda route: route.abort() if is_away else route.continue_())
+    expect(page.get_by_role("alert")).to_be_visible()
+    assert button(page, "Stop").is_visible()
+    is_away = False
+    Upload.objects.update(progress=0.5)
+    expect(page.get_by_label("Progress")).to_have_attribute("value", "50")
+    expect(page.get_by_role("alert")).to_have_count(0)
