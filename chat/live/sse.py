@@ -136,7 +136,7 @@ class Stream:
             status["updated_at"] = workflow.updated_at.isoformat()
             statuses.append({"run_id": None, **status, "head": workflow.newest_ts or None})
         step = Reader(workflow).headers.filter(pk__gt=self._last_step).order_by("pk").last()
-        # A removal, and one more interrupt of an outside agent's step.
+        # A deleted message, and one more interrupt of an outside agent's step.
         asks_outside = not recent and workflow.status == Workflow.Status.INPUT_REQUIRED
         unannounced = (workflow.generation, asks_outside and workflow.updated_at)
         arrivals = at_one_moment(workflow, partial(since, workflow, self._cursor))

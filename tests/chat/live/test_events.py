@@ -85,13 +85,14 @@ def test_an_outside_agents_second_interrupt_in_a_step_is_told(api, url, saver):
             until(status="input_required", updated_at=Workflow.objects.get().updated_at.isoformat())
 
 
-def test_a_removal_that_leaves_the_status_as_it_was_is_told(api, url, saver):
+def test_a_deletion_that_leaves_the_status_as_it_was_is_told(api, url, saver):
     thread = api.create(thread_id="t")
-    put(saver, put(saver, T, {}), {})
+    put(saver, put(saver, T, {"messages": said("one")}), {"messages": said("one", "two")})
     with listen(url, api.token, thread.id) as until:
         until(status="idle")
-        saver.prune(["t"])
-        hub.wake(thread.id)
+        api.call(
+            "DELETE", f"{thread.path}branches/", status=204, thread_ts=thread.message("two")["thread_ts"]
+        )
         assert until(event="status")[-1]["status"] == "idle"
 
 
