@@ -25,10 +25,16 @@ _MOST_IN_ONE_STATEMENT = 50
 
 
 @metrics.timed_write("pending_writes")
-def write_pending(owner_id: Any, address: Address, writes: Sequence[Write], *, create: bool = True) -> None:
-    """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet."""
+def write_pending(
+    owner_id: Any, address: Address, writes: Sequence[Write], *, create: bool = True, is_copy: bool = False
+) -> None:
+    """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet.
+
+    `is_copy` is for writes that are already stored, here or by another saver: their messages have no limit.
+    """
     _check(address, writes)
-    writes_arriving.send(None, owner_id=owner_id, address=address, writes=writes)
+    if not is_copy:
+        writes_arriving.send(None, owner_id=owner_id, address=address, writes=writes)
     rows = by_row(writes)
     payloads = [_payload(row) for row in rows]
     quota.admit(owner_id, sum(len(payload.data) for payload in payloads))

@@ -49,7 +49,8 @@ def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
 def _write_again(reader: Reader, step: Step, target: Workflow) -> None:
     header, owner_id, thread_id = step.header, target.owner_id, target.thread_id
     if writes := reader.writes([header])[header.pk]:
-        write_pending(owner_id, Address(thread_id, header.checkpoint_ns, header.thread_ts), [*writes])
+        address = Address(thread_id, header.checkpoint_ns, header.thread_ts)
+        write_pending(owner_id, address, [*writes], is_copy=True)
     content = Content(
         {**step.state, **unlisted(header)},
         header.channel_keys,

@@ -7,7 +7,7 @@ from workflows.models import Workflow
 # A checkpoint was added. Arguments: `workflow`, and `step`, a `Step`.
 checkpoint_written = Signal()
 
-# Pending writes are about to be stored, and a receiver may refuse them. Nothing is locked yet.
+# New pending writes are about to be stored, and a receiver may refuse them. Nothing is locked yet.
 # Arguments: `owner_id`, `address`, `writes`.
 writes_arriving = Signal()
 
