@@ -75,7 +75,7 @@ class Remainder:
                 self._write(self._parent, parent_ts, self._before, {}, self._in_writes)
             parent_ts = self._parent.thread_ts
             address = Address(self._workflow.thread_id, "", parent_ts)
-            write_pending(self._workflow.owner_id, address, self._writes, create=False)
+            write_pending(self._workflow.owner_id, address, self._writes, create=False, is_copy=True)
         elif self._staying and self._has_writes_of_another_branch(self._staying):
             parent_ts = self._staying.parent_ts
         in_writes = self._in_writes | {each.channel for each in self._writes}

@@ -47,7 +47,7 @@ def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callab
     for writes_batch in batches(source.writes(thread_id), _PER_TRANSACTION):
         with writing():
             for checkpoint_ns, thread_ts, writes in writes_batch:
-                write_pending(owner_id, Address(thread_id, checkpoint_ns, thread_ts), writes)
+                write_pending(owner_id, Address(thread_id, checkpoint_ns, thread_ts), writes, is_copy=True)
                 expected_writes[checkpoint_ns, thread_ts] = {hash(each) for each in writes}
 
     expected, dates = {}, []

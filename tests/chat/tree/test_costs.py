@@ -11,8 +11,9 @@ from langgraph.types import Overwrite
 from chat.models import MessageRevision
 from chat.tree.conversation import Conversation
 from tests.support.api import command, packed, said
-from tests.support.graphs import at, put
+from tests.support.graphs import at, echo, put, say
 from tests.support.histories import agent, user
+from tests.support.pausing import chain
 from workflows.errors import Invalid
 from workflows.models import Workflow
 
@@ -137,3 +138,13 @@ def test_writes_that_come_after_their_checkpoints_child_are_held_to_it_too(api, 
     command("reindex")
     assert len(thread.texts()) == 20
     saver.put_writes(at("2"), [("messages", many)], "task")  # the whole list, as a subgraph returns it
+
+
+def test_a_thread_can_be_copied_though_its_writes_repeat_more_messages_than_the_limit(api, saver, settings):
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 2
+    graph = chain(echo.compile()).compile(saver)  # the subgraph writes the whole list
+    for text in "ab":
+        say(graph, text)
+    settings.THREADFOLD_MAX_NEW_MESSAGES = 1
+    saver.copy_thread("t", "copy")
+    assert api.thread("copy").texts() == ["a", "a", "b", "b"]

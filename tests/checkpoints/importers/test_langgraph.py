@@ -226,9 +226,10 @@ def test_a_copy_with_keys_in_another_order_need_not_be_deleted(source):
 
 def test_the_limit_on_a_posts_new_messages_does_not_apply(source, api, settings):
     settings.THREADFOLD_MAX_NEW_MESSAGES = 2
-    put(source, T, {"messages": [HumanMessage(text) for text in "abc"]})
+    graph = graphs.echo.compile(source)
+    graph.invoke({"messages": [HumanMessage(text) for text in "abc"]}, T)  # a pending write has them too
     source.run_import()
-    assert api.thread().texts() == ["a", "b", "c"]
+    assert api.thread().texts() == ["a", "b", "c", "c"]
 
 
 def test_it_keeps_the_dates_of_the_source(source, saver):
