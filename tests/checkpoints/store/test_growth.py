@@ -1,7 +1,9 @@
 """Twice the steps take at most 2.2 times the bytes, whatever the agent and the shape of its state."""
 
 import random
+import uuid
 from itertools import count
+from types import SimpleNamespace
 
 import pytest
 from django.db.models import Avg, Sum
@@ -47,20 +49,31 @@ def halves(steps, step):
 
 
 @pytest.mark.parametrize("kind", ["react", "routed", "no_reducer", "fan_out"])
-def test_every_kind_of_agent_grows_in_a_line(saver, kind):
-    *earlier, last = recorded.turns(recorded.seeded_conversation(100))[:17]
+def test_every_kind_of_agent_grows_in_a_line(saver, monkeypatch, kind):
+    def new_id():
+        return str(uuid.UUID(int=rng.getrandbits(128)))
+
+    # Ids decide where chunks are cut, so with random ones the sizes would differ from run to run.
+    rng = random.Random(0)
+    monkeypatch.setattr("langgraph.graph.message.uuid", SimpleNamespace(uuid4=new_id))
+    conversation = [each.model_copy(update={"id": new_id()}) for each in recorded.seeded_conversation(100)]
+    *earlier, last = recorded.turns(conversation)[:17]
     history, turns = [each for turn in earlier for each in turn], earlier[4:14]
     actor = recorded.Actor(getattr(recorded, kind), saver, [*history, *last])
     # Until a state's chunks form groups, a step costs less than it will from then on.
     actor.messages = actor.graph.invoke({"messages": history}, T)["messages"]
     actor.play(last, T)
-    start = stored()
+    start, length = stored(), len(actor.messages)
     reworded = [
-        [each.model_copy(update={"content": each.text[::-1].replace("e", letter)}) for each in turn]
+        [
+            each.model_copy(update={"content": each.text[::-1].replace("e", letter), "id": new_id()})
+            for each in turn
+        ]
         for letter in "xy"
         for turn in turns
     ]
     half, whole = halves(reworded, lambda turn: actor.play(turn, T))
+    assert len(actor.messages) == length + sum(map(len, reworded))
     assert whole - start <= 2.2 * (half - start)
     assert (whole - start) / len(reworded) < 13_000
     cache.clear()
