@@ -52,8 +52,7 @@ class Command(ThreadfoldCommand):
         if count := source.store_items():
             self.stdout.write(f"Left out: {count} items of a LangGraph store, in the source's table `store`.")
         growth = database_size() - size_before
-        self.stdout.write(
-            f"Size before: {source.size() / 1e6:,.2f} MB. Size after: {growth / 1e6:,.2f} MB added here."
-        )
+        added = f"{growth / 1e6:,.2f}" if growth >= 10_000 else "under 0.01"
+        self.stdout.write(f"Size before: {source.size() / 1e6:,.2f} MB. Size after: {added} MB added here.")
         if failed:
             raise CommandError(f"{failed} threads were not copied whole.")

@@ -41,8 +41,7 @@ class Payloads:
         self._fetch(content.numbers)
         pieces = [content.head]
         self._gather(content.numbers, pieces)
-        if self._bytes_kept > _MOST_BYTES_KEPT:
-            self._chunks, self._bytes_kept = {}, 0
+        self._forget_if_full()
         joined = b"".join([*pieces, content.tail])
         if zlib.crc32(joined) != content.checksum:
             raise ValueError("its chunks are not those that it was stored with")
@@ -53,14 +52,20 @@ class Payloads:
         self.prefetch_chunks(listed_in(rows))
 
     def prefetch_chunks(self, numbers: Collection[int]) -> None:
+        self._forget_if_full()
         self._fetch(numbers, _MOST_BYTES_KEPT)
+
+    def _forget_if_full(self) -> None:
+        if self._bytes_kept > _MOST_BYTES_KEPT:
+            self._chunks, self._bytes_kept = {}, 0
 
     def _fetch(self, numbers: Collection[int], most_bytes: float = float("inf")) -> None:
         """Fetch these chunks, then the children of those that are groups, and so on."""
         seen: set[int] = set()
         while wanted := set(numbers) - seen:
             seen |= wanted
-            lacking = sorted(wanted - self._chunks.keys())
+            # Not `wanted - self._chunks.keys()`, which would go through all that are kept.
+            lacking = sorted(number for number in wanted if number not in self._chunks)
             for number, stored in statements.query_among(queries.CHUNKS, [self._workflow_id], lacking):
                 self._keep(number, stored)
                 if self._bytes_kept > most_bytes:

@@ -12,7 +12,9 @@ from threadfold.chunks import Chunk
 from threadfold.errors import MissingChunks
 from workflows import limits
 from workflows.db import connections, statements
+from workflows.db.batches import batches
 
+_PARTS_AT_ONCE = 5000
 _MISSING = "A chunk that this call names is not stored. Send the call whole."
 
 
@@ -40,14 +42,16 @@ def joined(owner_id: Any, thread_id: str, parts: Sequence[bytes | tuple[bytes]])
     workflow_id = find_thread(owner_id, thread_id)
     numbers = _numbers(workflow_id, list({part[0] for part in parts if isinstance(part, tuple)}))
     payloads = Payloads(workflow_id or 0)
-    payloads.prefetch_chunks(numbers.values())
     body = bytearray()
-    for part in parts:
-        try:
-            body += part if isinstance(part, bytes) else payloads.chunk(numbers[part[0]])
-        except (KeyError, ValueError):
-            raise MissingChunks(_MISSING) from None
-        limits.check_checkpoint_size(len(body))
+    for batch in batches(parts, _PARTS_AT_ONCE):
+        named = [part[0] for part in batch if isinstance(part, tuple)]
+        payloads.prefetch_chunks([numbers[digest] for digest in named if digest in numbers])
+        for part in batch:
+            try:
+                body += part if isinstance(part, bytes) else payloads.chunk(numbers[part[0]])
+            except (KeyError, ValueError):
+                raise MissingChunks(_MISSING) from None
+            limits.check_checkpoint_size(len(body))
     if _numbers(workflow_id, list(numbers)) != numbers:  # a removal has freed their numbers for other chunks
         raise MissingChunks(_MISSING)
     return bytes(body)

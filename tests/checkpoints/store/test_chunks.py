@@ -171,3 +171,14 @@ def test_a_step_asks_about_its_chunks_once_however_many_values_grow(saver):
     with connection.execute_wrapper(note):
         put(saver, first, {name: text(name) + text(name + name, 3000) for name in "abc"})
     assert ["INSERT" in sql for sql in sent if "checkpointchunk" in sql] == [False, True]
+
+
+def test_an_upload_larger_than_the_chunks_kept_is_still_fetched_in_batches(
+    saver, user, monkeypatch, django_assert_max_num_queries
+):
+    pieces = [text(n, 100).encode() for n in range(1000)]
+    uploads.put_ahead(user.pk, "t", pieces, 100_000)
+    monkeypatch.setattr("checkpoints.store.chunks.reading._MOST_BYTES_KEPT", 25_000)
+    monkeypatch.setattr(uploads, "_PARTS_AT_ONCE", 50)
+    with django_assert_max_num_queries(200):
+        assert uploads.joined(user.pk, "t", [(chunks.digest(each),) for each in pieces]) == b"".join(pieces)
