@@ -52,7 +52,9 @@ class Command(ThreadfoldCommand):
         if count := source.store_items():
             self.stdout.write(f"Left out: {count} items of a LangGraph store, in the source's table `store`.")
         growth = database_size() - size_before
-        added = f"{growth / 1e6:,.2f}" if growth >= 10_000 else "under 0.01"
-        self.stdout.write(f"Size before: {source.size() / 1e6:,.2f} MB. Size after: {added} MB added here.")
+        megabytes = f"{growth / 1e6:,.2f}" if growth >= 10_000 else "under 0.01"
+        self.stdout.write(
+            f"Size before: {source.size() / 1e6:,.2f} MB. Size after: {megabytes} MB added here."
+        )
         if failed:
             raise CommandError(f"{failed} threads were not copied whole.")
