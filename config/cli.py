@@ -1,7 +1,9 @@
 """The entry point of the `threadfold` command."""
 
+import gc
 import os
 import sys
+from importlib import import_module
 
 
 def prepare_environment() -> None:
@@ -10,8 +12,17 @@ def prepare_environment() -> None:
     os.environ.setdefault("LANGGRAPH_STRICT_MSGPACK", "true")
 
 
+def _load_libraries() -> None:
+    """Keep the garbage collector from walking their objects again and again, which slows every command."""
+    gc.disable()
+    import_module("langchain.agents")
+    gc.freeze()
+    gc.enable()
+
+
 def main() -> None:
     prepare_environment()
+    _load_libraries()
     # For THREADFOLD_AGENTS. Last on the path, so that a folder named `config` or `chat` hides nothing.
     sys.path.append(os.getcwd())
     from django.core.exceptions import ImproperlyConfigured

@@ -9,6 +9,7 @@ from django.apps import apps
 from django.contrib.auth.management import create_permissions
 from django.contrib.contenttypes.management import create_contenttypes
 from django.contrib.contenttypes.models import ContentType
+from django.db.backends.postgresql.operations import DatabaseOperations as PostgresOperations
 from django.db.models.signals import post_migrate
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
@@ -40,6 +41,12 @@ def django_db_setup(django_db_setup):
     """Each test ends with a flush, after which Django would create every permission again."""
     post_migrate.disconnect(dispatch_uid="django.contrib.auth.management.create_permissions")
     post_migrate.disconnect(create_contenttypes)
+    PostgresOperations.sql_flush = _delete_rows
+
+
+def _delete_rows(operations, style, tables, **options):
+    """Django empties PostgreSQL with TRUNCATE, which takes longer than most tests."""
+    return [f"DELETE FROM {operations.quote_name(table)}" for table in tables]
 
 
 @pytest.fixture
