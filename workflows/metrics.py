@@ -1,15 +1,17 @@
-"""What each process counts for `/metrics`.
+"""What each process counts for `/metrics`. Without a token for that, it times nothing.
 
 With `PROMETHEUS_MULTIPROC_DIR`, which the settings set, the counts are files that a scrape adds up.
 """
 
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from http import HTTPMethod
 from pathlib import Path
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Metric, multiprocess
+
+from workflows.conf import options
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _own = CollectorRegistry()  # not the default one, which belongs to a project that embeds these apps
@@ -27,6 +29,8 @@ _open_streams = Gauge(
 
 
 def count_request(method: str, route: str, status: int, seconds: float) -> None:
+    if not options.METRICS_TOKEN:
+        return
     _requests.labels(method if method in HTTPMethod.__members__ else "other", route, status).inc()
     _request_seconds.labels(route).observe(seconds)
 
@@ -34,7 +38,7 @@ def count_request(method: str, route: str, status: int, seconds: float) -> None:
 @contextmanager
 def timed_write(kind: str) -> Iterator[None]:
     """Also a decorator."""
-    with _write_seconds.labels(kind).time():
+    with _write_seconds.labels(kind).time() if options.METRICS_TOKEN else nullcontext():
         yield
 
 

@@ -15,6 +15,7 @@ from tests.support.api import eventually, said
 from tests.support.events import listen
 from tests.support.gates import open_gates
 from tests.support.server import Process, Server
+from workflows import metrics
 from workflows.db import connections
 
 ORIGIN = "https://app.example.com"
@@ -46,6 +47,18 @@ def test_metrics_are_off_without_a_token_and_refuse_any_other(api, settings):
     Run.objects.create(workflow_id=api.create().id)
     text = Client().get("/metrics", headers={"Authorization": "Bearer secret"}).text
     assert "threadfold_queue_depth 1.0" in text
+
+
+def test_nothing_is_timed_without_a_token(api, settings):
+    def counts():
+        return [each for family in metrics.collect() for each in family.samples if "seconds" in each.name]
+
+    before = counts()
+    api.create().put("1", None, {"n": 1})
+    assert counts() == before
+    settings.THREADFOLD_METRICS_TOKEN = "secret"
+    api.create().put("1", None, {"n": 1})
+    assert counts() != before
 
 
 def test_a_scrape_does_not_wait_for_a_database_that_is_away(api, settings, monkeypatch):
