@@ -29,6 +29,7 @@ settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_truncate = PostgresOperations.sql_flush
 
 
 def pytest_collection_finish():
@@ -44,8 +45,10 @@ def django_db_setup(django_db_setup):
     PostgresOperations.sql_flush = _delete_rows
 
 
-def _delete_rows(operations, style, tables, **options):
+def _delete_rows(operations, style, tables, *, reset_sequences=False, **options):
     """Django empties PostgreSQL with TRUNCATE, which takes three times as long on small tables."""
+    if reset_sequences:  # a test of the `flush` command itself
+        return _truncate(operations, style, tables, reset_sequences=True, **options)
     return [f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE", *(f"DELETE FROM {each}" for each in tables)]
 
 

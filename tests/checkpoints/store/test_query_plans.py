@@ -25,6 +25,7 @@ def rows_read(table, work):
 
 
 def fill_one_analyse_and_fill_another(fill):
+    query("TRUNCATE checkpoints_checkpointblob, checkpoints_checkpointchunk")  # dead rows would sway the plan
     fill({"configurable": {"thread_id": "known"}})
     query("ANALYZE")
     return fill({"configurable": {"thread_id": "new"}})
