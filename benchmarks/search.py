@@ -25,7 +25,7 @@ from tests.support.postgres import Postgres
 from workflows.db import connections, statements
 from workflows.db.batches import batches
 from workflows.models import SearchState, SearchWords, Workflow
-from workflows.search.packing import unpack
+from workflows.search import front_coding
 from workflows.search.updating import catch_up
 
 CONVERSATIONS, WHOLE = 10_000, 100
@@ -45,7 +45,7 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
     )
 
     counts = Counter(
-        word for row in SearchWords.objects.all() for word in unpack(row.packed) if len(word) > 3
+        word for row in SearchWords.objects.all() for word in front_coding.decode(row.packed) if len(word) > 3
     )
     common = " ".join(word for word, _ in counts.most_common(2))
     _copy_index(user)
@@ -84,7 +84,7 @@ def _copy_index(user: User) -> None:
         for each in Workflow.objects.all()
     ]
     earlier = timezone.now() - timedelta(days=1)
-    with connections.writing():
+    with connections.write_transaction():
         for number, (title, rows) in enumerate(islice(cycle(originals), CONVERSATIONS - WHOLE)):
             updated_at = earlier + timedelta(seconds=number)
             workflow = Workflow.objects.create(

@@ -65,7 +65,7 @@ class _UserAdmin(UserAdmin):
 
     def delete_model(self, request: HttpRequest, obj: User) -> None:
         """The lock on the user holds off new workflows. `Workflow.delete` waits for a write in progress."""
-        with connections.writing():
+        with connections.write_transaction():
             list(User.objects.select_for_update().filter(pk=obj.pk).values("pk"))
             for workflow in Workflow.objects.filter(owner=obj).order_by("pk"):
                 workflow.delete()

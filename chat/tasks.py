@@ -11,9 +11,9 @@ from procrastinate.contrib.django.utils import connector_params
 from procrastinate.exceptions import ConnectorException
 from procrastinate.jobs import Status
 
-from chat.runs import dispatch, shutdown
+from chat.engine import dispatch, shutdown
+from threadfold.errors import Unavailable
 from workflows.db import connections
-from workflows.errors import Unavailable
 
 logger = logging.getLogger("threadfold")
 _POLL_SECONDS = 0.05

@@ -13,8 +13,8 @@ from django.utils.functional import cached_property
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import BytewiseTextField
 from checkpoints.encoding.json import plain_item
-from checkpoints.errors import BrokenChain
 from threadfold import edits
+from threadfold.errors import BrokenChain
 from threadfold.values import NONE, Item, hash64
 from workflows.models import Workflow
 

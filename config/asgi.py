@@ -6,7 +6,7 @@ from config.cli import prepare_environment
 prepare_environment()
 application = layered()
 
-from chat.runs.dispatch import start_janitor  # noqa: E402 (their models need Django to be set up)
+from chat.engine.dispatch import start_janitor  # noqa: E402 (their models need Django to be set up)
 from workflows.search.updating import start_in_background  # noqa: E402
 
 start_janitor()

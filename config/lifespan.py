@@ -4,7 +4,7 @@ import signal
 import threading
 from typing import Any
 
-from chat.runs.shutdown import Shutdown
+from chat.engine.shutdown import Shutdown
 
 
 class Lifespan:

@@ -7,9 +7,9 @@ from typing import Any
 
 from django.db.models import Q, QuerySet
 
+from threadfold.errors import NotFound, ThreadfoldError
 from workflows import logs, users
 from workflows.db import statements
-from workflows.errors import NotFound, ThreadfoldError
 from workflows.models import Share, Workflow
 
 # Every request under a workflow runs it, and the ORM would cost several times what the query does.

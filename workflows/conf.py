@@ -11,7 +11,10 @@ class Options:
 
     MODEL: str = "offline"
     MODEL_TIMEOUT: float = 120.0
+    MODEL_OPTIONS: str = ""
     AGENTS: str = ""
+    PROJECT: str = ""
+    END_USER_READERS: str = ""
     CONTEXT_TOKENS: int = 60_000
     RUNNER: str = "threads"
     LISTEN_URL: str = ""
@@ -22,6 +25,7 @@ class Options:
 
     METRICS_TOKEN: str = ""
     QUOTA_BYTES: int = 0
+    PACK_AFTER_DAYS: float = 0.0
 
     MAX_BODY_BYTES: int = 32 * 2**20
     MAX_UPLOAD_BYTES: int = 2**30

@@ -4,8 +4,8 @@ import json
 import re
 from typing import Any
 
+from threadfold.errors import Invalid, TooLarge
 from workflows.conf import options
-from workflows.errors import Invalid, TooLarge
 
 MAX_ID_LENGTH = 255
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")

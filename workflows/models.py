@@ -10,9 +10,9 @@ from django.db import models
 from django.utils import timezone
 from knox.settings import knox_settings
 
+from threadfold.errors import NotFound
 from workflows import flags, limits
 from workflows.db import connections
-from workflows.errors import NotFound
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
 
@@ -32,7 +32,7 @@ class _Workflows(models.Manager["Workflow"]):
     def for_thread(self, owner_id: Any, thread_id: str, **defaults: Any) -> "tuple[Workflow, bool]":
         """The owner's workflow with this `thread_id`, and whether it had to be created."""
         limits.check_thread_id(thread_id)
-        with connections.writing():
+        with connections.write_transaction():
             return self.get_or_create(owner_id=owner_id, thread_id=thread_id, defaults=defaults)
 
     def existing(self, workflow_id: int, *, lock: bool = False) -> "Workflow":
@@ -100,7 +100,7 @@ class Workflow(models.Model):
         super().save(*args, **kwargs)
 
     def delete(self, *args: Any, **kwargs: Any) -> tuple[int, dict[str, int]]:
-        with connections.writing():
+        with connections.write_transaction():
             # Wait for a write in progress, or its rows would be left behind.
             list(Workflow.objects.select_for_update().filter(pk=self.pk).values("pk"))
             return super().delete(*args, **kwargs)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from workflows.errors import ThreadfoldError, Unavailable
+from threadfold.errors import ThreadfoldError, Unavailable
 
 
 def error_body(error: ThreadfoldError) -> dict[str, Any]:

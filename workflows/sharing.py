@@ -7,9 +7,9 @@ from django.contrib.auth.models import Group
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 
+from threadfold.errors import Invalid, NotFound
 from workflows import access, users
 from workflows.db import connections
-from workflows.errors import Invalid, NotFound
 from workflows.models import Share, Workflow
 
 
@@ -24,7 +24,7 @@ def start(owner_id: Any, workflow_id: int | None, *, user: str = "", group: str 
     if bool(user) == bool(group):
         raise Invalid("Name either a user or a group.", field="user")
     reader = {"user": _user(user, owner_id)} if user else {"group": _group(group)}
-    with connections.writing():
+    with connections.write_transaction():
         # One at a time for each owner: a share made twice would outlast being ended once.
         get_user_model()._default_manager.select_for_update(no_key=True).get(pk=owner_id)
         workflow = None if workflow_id is None else Workflow.objects.locked(workflow_id)
@@ -32,7 +32,7 @@ def start(owner_id: Any, workflow_id: int | None, *, user: str = "", group: str 
 
 
 def end(owner_id: Any, share_id: int) -> None:
-    with connections.writing():
+    with connections.write_transaction():
         deleted, _ = Share.objects.filter(owner=owner_id, pk=share_id).delete()
     if not deleted:
         raise NotFound("No such share.")

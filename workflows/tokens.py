@@ -12,9 +12,9 @@ from django.utils import timezone
 from knox.crypto import hash_token
 from knox.models import get_token_model
 
+from threadfold.errors import BadToken
 from workflows import users
 from workflows.db import connections, statements
-from workflows.errors import BadToken
 from workflows.models import TokenDetails
 
 MAX_DAYS = 36_500
@@ -32,7 +32,7 @@ WHERE token.digest = %s AND (token.expiry IS NULL OR token.expiry > %s)
 
 def create_token(user: Any, days: float | None = None, name: str = "") -> str:
     lifetime = None if days is None else timedelta(days=days)
-    with connections.writing():
+    with connections.write_transaction():
         row, token = get_token_model().objects.create(user, expiry=lifetime)
         TokenDetails.objects.create(token=row, name=name)
     return str(token)
@@ -58,7 +58,7 @@ def user_id_for(token: str) -> Any:
         raise BadToken("User inactive or deleted.")
     if not use_is_noted:
         # The request goes on without the note if the disk is full, or the token has just been revoked.
-        with suppress(DatabaseError), connections.writing():
+        with suppress(DatabaseError), connections.write_transaction():
             TokenDetails.objects.update_or_create(token_id=digest, defaults={"last_used_at": now})
     return user_id
 

@@ -8,8 +8,8 @@ from urllib.parse import parse_qs, urlencode
 
 from django.core import signing
 
+from threadfold.errors import TooLarge
 from workflows.conf import options
-from workflows.errors import TooLarge
 
 _SALT = "threadfold.upload"
 _VALID_SECONDS = 7 * 24 * 3600

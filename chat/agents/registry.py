@@ -17,8 +17,8 @@ from chat.agents.clarification import ClarificationMiddleware
 from chat.agents.compaction import CompactionMiddleware
 from chat.agents.history import HistoryMiddleware
 from chat.agents.planning import PlanMiddleware
+from threadfold.errors import Conflict
 from workflows.conf import options, own_agents
-from workflows.errors import Conflict
 
 _PROMPT = "You are a helpful assistant. Answer clearly and briefly, in Markdown."
 _MOST_STEPS = 200  # about fifty calls of the model in one turn

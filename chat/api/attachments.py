@@ -18,9 +18,9 @@ from chat.messages.attachments import download_name, safe_type
 from chat.messages.loose import first_text, object_of
 from chat.messages.parts import Part, stored_bytes
 from chat.tree.conversation import Conversation
+from threadfold.errors import Invalid, NotFound
 from workflows import access, limits
 from workflows.api.base import WorkflowRoutes
-from workflows.errors import Invalid, NotFound
 
 _ADDRESS = re.compile(r"(?:/[\w.-]+)+/workflows/([0-9]{1,18})/attachments/(\w+)/(\w+)/")
 _HEADERS = {

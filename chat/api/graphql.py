@@ -21,14 +21,14 @@ from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.fields import MessageSerializer
 from checkpoints.store.reader import Reader
+from threadfold.errors import Invalid, NotFound, ThreadfoldError
 from workflows import access
 from workflows.api.base import AnyJSON, JSONObject, Routes, Text, validated
 from workflows.api.pagination import MAX_PAGE_SIZE
-from workflows.errors import Invalid, NotFound, ThreadfoldError
+from workflows.consistency import consistent_read
 from workflows.flags import Flag
 from workflows.limits import check_name
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 T = TypeVar("T")
 _GID = "gid://gitlab/Ai::DuoWorkflows::Workflow/"
@@ -142,7 +142,7 @@ class Query:
 
 
 def _read(workflow: Workflow, read: Callable[[Conversation], T]) -> T:
-    return at_one_moment(workflow, lambda: read(Conversation(workflow, Flag.READ_GRAPHQL)))
+    return consistent_read(workflow, lambda: read(Conversation(workflow, Flag.READ_GRAPHQL)))
 
 
 def _number(workflow_id: str) -> int:

@@ -13,10 +13,10 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4, generate_late
 
 from chat.models import Run
 from checkpoints.inspector.sizes import database_size
+from threadfold.errors import ThreadfoldError
 from workflows import metrics
 from workflows.conf import options
 from workflows.db import connections
-from workflows.errors import ThreadfoldError
 from workflows.refusals import error_body, error_headers
 from workflows.tokens import BadToken
 
@@ -49,7 +49,7 @@ class _Everything:
         yield from stored
 
 
-@connections.borrowing
+@connections.with_db_connection
 def _of_the_database() -> list[Metric]:
     counts = dict(Run.objects.values_list("status").annotate(Count("pk")))
     runs = GaugeMetricFamily("threadfold_runs", "Runs that are stored.", labels=["status"])

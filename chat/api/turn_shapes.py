@@ -7,8 +7,8 @@ from rest_framework import serializers
 
 from chat.api.question_shapes import AnswerSerializer
 from chat.models import Run
-from chat.runs.request import check_content, check_json
 from chat.tree.fields import ContextSerializer
+from chat.turns.request import check_content, check_json
 from workflows.api.base import AnyJSON, JSONObject, Text
 
 

@@ -10,11 +10,13 @@ from rest_framework.response import Response
 from chat.api import turn_shapes
 from chat.api.attachments import with_attachments
 from chat.api.reading import ReadingViews
+from chat.engine import lifecycle
 from chat.live import sse
 from chat.live.viewers import Viewer
 from chat.models import Run
-from chat.runs import edits, lifecycle, turns
-from chat.runs.request import Turn
+from chat.turns import actions as turns
+from chat.turns import edits
+from chat.turns.request import Turn
 from workflows.api.base import AsciiJSONRenderer, WorkflowRoutes, validated
 
 _STARTED = {200: turn_shapes.RunSerializer, 202: turn_shapes.RunSerializer}

@@ -8,7 +8,7 @@ from chat.erasing.stored import pending_values, stored_values
 from chat.erasing.words import Words
 from chat.tree.conversation import Conversation
 from checkpoints.store.reader import Reader
-from workflows.errors import Conflict
+from threadfold.errors import Conflict
 
 
 class NotDeletable(Conflict):

@@ -13,8 +13,8 @@ from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import Place, place_of
 from checkpoints.encoding.json import json_item
+from threadfold.errors import NotFound
 from threadfold.values import Value
-from workflows.errors import NotFound
 
 
 class Cut:

@@ -4,6 +4,7 @@ import json
 
 from django.utils import timezone
 
+from chat.engine.admission import RunInProgress
 from chat.erasing import checks
 from chat.erasing.cut import Cut, readings
 from chat.erasing.remainder import Remainder
@@ -12,14 +13,13 @@ from chat.erasing.words import SHORTEST
 from chat.live.status import Status, announce
 from chat.messages.message import preview
 from chat.models import ACTIVE_STATUSES, Bookmark, Upload
-from chat.runs.admission import RunInProgress
 from chat.tree.conversation import Conversation
 from chat.tree.indexer import reindex
-from chat.tree.waiting import Waiting
-from checkpoints.errors import RemovalRefused
+from chat.tree.waiting import PendingStep
 from checkpoints.store import quota
 from checkpoints.store.reader import Reader
 from checkpoints.store.removal import remove_rows
+from threadfold.errors import RemovalRefused
 from workflows.db import connections
 from workflows.limits import storable
 from workflows.models import Workflow
@@ -34,7 +34,7 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = N
     Without `message_id`, it is the first that the checkpoint added.
     Gives the last checkpoint of the newest branch through the message before it, if there is one.
     """
-    with connections.writing():
+    with connections.write_transaction():
         workflow = Workflow.objects.locked(workflow.pk)
         if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
             raise RunInProgress("The agent is still answering. Wait for it, or cancel its run.")
@@ -111,7 +111,7 @@ def _status(conversation: Conversation) -> str:
     tip = conversation.tip()
     if tip is None:
         return Status.IDLE
-    waiting = Waiting(conversation.reader, tip.header)
+    waiting = PendingStep(conversation.reader, tip.header)
     run = conversation.workflow.runs.filter(head_ts=tip.header.thread_ts).order_by("created_at").last()
     if (run and run.error) or any(each.task.error and not each.task.finished for each in waiting.tasks):
         return Status.FAILED

@@ -8,11 +8,11 @@ from collections.abc import Collection
 from itertools import takewhile
 from typing import Any
 
+from chat.engine.saver import is_routing
 from chat.erasing.cut import Cut
 from chat.erasing.rows import Rows
-from chat.runs.fork import whole_record
-from chat.runs.saver import is_routing
 from chat.tree.indexer import items_of
+from chat.turns.fork import whole_record
 from checkpoints.encoding.json import json_item
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.pending import write_pending

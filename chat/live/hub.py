@@ -17,10 +17,10 @@ from typing import Any
 import psycopg
 
 from chat.live.viewers import Viewer, refusals
+from threadfold.errors import ThreadfoldError
 from workflows import metrics
 from workflows.conf import options
 from workflows.db import connections, statements
-from workflows.errors import ThreadfoldError
 from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
@@ -98,7 +98,7 @@ class Hub:
                 with ExitStack() as stack:
                     listener = stack.enter_context(_listen()) if connections.is_postgres() else None
                     while viewers := self._watchers():
-                        for viewer in connections.borrowing(refusals)(viewers):
+                        for viewer in connections.with_db_connection(refusals)(viewers):
                             self.wake(viewer.workflow_id)
                         watched = {viewer.workflow_id for viewer in viewers}
                         now = _last_changes(watched)
@@ -138,7 +138,7 @@ def _listen() -> psycopg.Connection:
     return connection
 
 
-@connections.borrowing
+@connections.with_db_connection
 def _last_changes(workflow_ids: set[int]) -> dict[int, Any]:
     return dict(Workflow.objects.filter(pk__in=workflow_ids).values_list("pk", "updated_at"))
 

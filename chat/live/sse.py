@@ -15,12 +15,12 @@ from chat.live.arrivals import ALL_SENT, Arrivals, Cursor, since
 from chat.live.hub import Token, hub
 from chat.live.viewers import Viewer, refusals
 from chat.models import ACTIVE_STATUSES, Run
-from checkpoints.errors import ThreadfoldError
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
-from workflows.db.connections import borrowing
+from threadfold.errors import ThreadfoldError
+from workflows.consistency import consistent_read
+from workflows.db.connections import with_db_connection
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 _HEARTBEAT_SECONDS = 15
 _LIFETIME_SECONDS = 3600  # the client then reconnects
@@ -73,7 +73,7 @@ class Stream:
                     continue
                 last_read = hub.closed
                 try:
-                    read = await asyncio.to_thread(borrowing(self._read))
+                    read = await asyncio.to_thread(with_db_connection(self._read))
                 except ThreadfoldError as error:  # the client reconnects, and gets the refusal or the rest
                     yield f": {error.code}\n\n"
                     return
@@ -139,7 +139,7 @@ class Stream:
         # A deleted message, and one more interrupt of an outside agent's step.
         asks_outside = not recent and workflow.status == Workflow.Status.INPUT_REQUIRED
         unannounced = (workflow.generation, asks_outside and workflow.updated_at)
-        arrivals = at_one_moment(workflow, partial(since, workflow, self._cursor))
+        arrivals = consistent_read(workflow, partial(since, workflow, self._cursor))
         # Last, so that nothing is sent which was written after the viewer's access ended.
         if refusal := refusals([self._viewer]).get(self._viewer):
             raise refusal

@@ -9,9 +9,9 @@ from knox.crypto import hash_token
 from knox.models import get_token_model
 from rest_framework.request import Request
 
+from threadfold.errors import NotFound, ThreadfoldError
 from workflows import access, users
 from workflows.api.authentication import BearerAuthentication
-from workflows.errors import NotFound, ThreadfoldError
 from workflows.models import Workflow
 from workflows.tokens import BadToken
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from chat.messages.loose import object_of, objects_in, text_of
 from chat.messages.parts import Part
+from threadfold.errors import Invalid
 from workflows import limits
-from workflows.errors import Invalid
 
 Call = dict[str, Any]
 

@@ -22,7 +22,7 @@ class Run(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="runs", db_index=False)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True)
-    graph_input = models.TextField()  # JSON; see `chat.runs.inputs`
+    graph_input = models.TextField()  # JSON; see `chat.engine.inputs`
     start_ts = models.TextField()
     head_ts = models.TextField()  # the last top-level checkpoint that it wrote
     paused = models.BooleanField(default=False)  # it ended at an interrupt or a breakpoint
@@ -31,7 +31,7 @@ class Run(models.Model):
     # The reply that it is writing, or was writing when it ended, which no checkpoint holds yet.
     draft = models.TextField(blank=True, default="", db_default="")
     draft_id = models.TextField(blank=True, default="", db_default="")  # that message's id
-    # For going on after its process has died; see `chat.runs.restart` and `chat.runs.progress`.
+    # For going on after its process has died; see `chat.engine.restart` and `chat.engine.progress`.
     restarts = models.IntegerField(default=0, db_default=0)
     tools_in_flight = models.JSONField(default=dict, db_default={})
     answers_used = models.IntegerField(default=0, db_default=0)

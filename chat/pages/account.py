@@ -12,7 +12,7 @@ from django.utils import timezone
 from chat.pages.base import page, render
 from chat.pages.shares import ShareForm
 from workflows import sharing
-from workflows.db.connections import writing
+from workflows.db.connections import write_transaction
 from workflows.models import TokenDetails
 from workflows.tokens import MAX_DAYS, create_token, tokens_of
 
@@ -92,7 +92,7 @@ def _is_repeated(request: HttpRequest, form_id: uuid.UUID | None) -> bool:
 @page("POST")
 def revoke(request: HttpRequest) -> HttpResponse:
     form = _RevokeForm(request.POST)
-    with writing():
+    with write_transaction():
         if form.is_valid() and tokens_of(request.user).filter(token_key=form.cleaned_data["key"]).delete()[0]:
             messages.info(request, "The token was revoked.")
     return redirect("tokens")

@@ -6,21 +6,22 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from chat.engine import lifecycle
+from chat.engine.interrupts import InterruptClosed, NotADecision
 from chat.messages.approvals import approval_in
 from chat.models import Run
 from chat.pages.base import link, page
 from chat.pages.conversation import branch_page
 from chat.pages.interrupt_forms import InterruptForm, posted_value
 from chat.pages.turn_forms import CopyForm, MessageForm, PostedForm, SettingsForm
-from chat.runs import lifecycle, turns
-from chat.runs.clarify import QuestionClosed
-from chat.runs.copies import hosted_copy
-from chat.runs.edits import check_hosted
-from chat.runs.interrupts import InterruptClosed, NotADecision
-from chat.runs.request import Turn, check_json
 from chat.tree.conversation import Conversation
-from chat.tree.waiting import Waiting
-from workflows.errors import ThreadfoldError
+from chat.tree.waiting import PendingStep
+from chat.turns import actions as turns
+from chat.turns.clarify import QuestionClosed
+from chat.turns.copies import hosted_copy
+from chat.turns.edits import check_hosted
+from chat.turns.request import Turn, check_json
+from threadfold.errors import ThreadfoldError
 from workflows.models import Workflow
 
 
@@ -64,7 +65,7 @@ def _posted_answer(request: HttpRequest, workflow: Workflow, head: str | None, i
     """The form's fields depend on what the interrupt asks."""
     conversation = Conversation(workflow)
     tip = conversation.tip(head)
-    question = tip and Waiting(conversation.reader, tip.header).find(interrupt_id)
+    question = tip and PendingStep(conversation.reader, tip.header).find(interrupt_id)
     if not question:
         raise InterruptClosed
     check_json(

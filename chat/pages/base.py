@@ -13,11 +13,11 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from chat.messages.markdown import page_budget
+from threadfold.errors import ThreadfoldError, Unavailable
 from workflows import access
-from workflows.errors import ThreadfoldError, Unavailable
+from workflows.consistency import consistent_read
 from workflows.limits import check_name, storable
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 _View = Callable[..., HttpResponse]
 
@@ -38,7 +38,7 @@ def page(*methods: str, open_to_readers: bool = False, download: bool = False) -
                 if "id" in kwargs:
                     kwargs["workflow"] = find(request.user.pk, kwargs.pop("id"))
                     if request.method != "POST":
-                        return at_one_moment(kwargs["workflow"], partial(view, request, **kwargs))
+                        return consistent_read(kwargs["workflow"], partial(view, request, **kwargs))
                 return view(request, **kwargs)
             except Unavailable:
                 raise

@@ -6,8 +6,8 @@ from typing import Any
 from chat.models import Bookmark, Tip
 from chat.tree.conversation import Conversation
 from chat.tree.strands import place_of
-from workflows.db.connections import writing
-from workflows.errors import NotFound
+from threadfold.errors import NotFound
+from workflows.db.connections import write_transaction
 from workflows.models import Workflow
 
 
@@ -28,7 +28,7 @@ def choose(conversation: Conversation, user: Any, head: str | None, *, follow: b
     # A visit to an earlier point, as the Back button makes, chooses the whole branch.
     chosen = _end_of_branch(conversation, tip) if conversation.goes_on(tip) else tip.header.thread_ts
     if chosen != (marked or workflow.newest_ts):
-        with writing():
+        with write_transaction():
             Bookmark.objects.update_or_create(
                 workflow=Workflow.objects.locked(workflow.pk),
                 user=user,

@@ -10,7 +10,7 @@ from chat.pages.base import link, page, render
 from chat.pages.cards import cards
 from chat.pages.queries import CompareQuery
 from chat.tree.conversation import Conversation
-from workflows.errors import NotFound
+from threadfold.errors import NotFound
 from workflows.models import Workflow
 
 _MOST_COMPARED = 100

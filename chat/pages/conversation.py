@@ -5,6 +5,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
+from chat.engine import lifecycle
 from chat.live import sse
 from chat.models import ACTIVE_STATUSES, Run, Tip
 from chat.pages.base import link, page, render
@@ -15,11 +16,10 @@ from chat.pages.search import search_context
 from chat.pages.steps.in_chat import beside_messages, subagents
 from chat.pages.turn_forms import MOST_FILE_BYTES, MOST_FILES
 from chat.pages.window import window
-from chat.runs import lifecycle
 from chat.tree.conversation import Conversation
 from checkpoints.encoding.json import plain
+from threadfold.errors import NotFound
 from workflows.conf import options, own_agents
-from workflows.errors import NotFound
 from workflows.models import Workflow
 
 

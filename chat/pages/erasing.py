@@ -11,7 +11,7 @@ from chat.pages.base import link, page, render
 from chat.pages.queries import Query
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
-from workflows.errors import NotFound
+from threadfold.errors import NotFound
 from workflows.models import Workflow
 
 _MOST_LISTED = 5

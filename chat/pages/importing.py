@@ -10,8 +10,8 @@ from chat.models import Upload
 from chat.pages.base import page, render
 from chat.transcripts import uploads
 from chat.transcripts.summary import Summary
+from threadfold.errors import Conflict, NotFound
 from workflows.conf import options
-from workflows.errors import Conflict, NotFound
 from workflows.uploads import with_ticket
 
 

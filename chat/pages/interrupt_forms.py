@@ -7,7 +7,7 @@ from django import forms
 
 from chat.messages.approvals import APPROVE, EDIT, REJECT, RESPOND, Action, Approval, Decision
 from chat.pages.turn_forms import PostedForm, TypedText
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 from workflows.limits import parse_json, storable
 
 CHOICES = {APPROVE: "Approve", EDIT: "Edit", REJECT: "Reject", RESPOND: "Respond"}

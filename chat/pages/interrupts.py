@@ -15,7 +15,7 @@ from chat.pages.interrupt_forms import ActionForm, as_text
 from chat.pages.turn_forms import CopyForm
 from chat.tree.answers import Answer, Question
 from chat.tree.conversation import Conversation
-from chat.tree.waiting import Waiting, branch_answers
+from chat.tree.waiting import PendingStep, branch_answers
 
 _OUTCOMES = {APPROVE: "Approved", EDIT: "Edited", REJECT: "Rejected", RESPOND: "Responded to"}
 
@@ -97,7 +97,7 @@ def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list
     """Give each card the interrupts that were answered between its message and the next card's."""
     if cards and conversation.workflow.halted_ts:
         depths = [entry.node.depth for card in cards for entry in (card.entry, *card.folded)]
-        waiting = Waiting(conversation.reader, tip.header)
+        waiting = PendingStep(conversation.reader, tip.header)
         for depth, answer in branch_answers(conversation, tip, waiting, min(depths), max(depths)):
             card = next((each for each in reversed(cards) if each.entry.node.depth <= depth), cards[0])
             card.answers.append(_answered(answer))
@@ -106,7 +106,7 @@ def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list
 
 def waiting_context(conversation: Conversation, tip: Tip) -> dict[str, Any]:
     """For `waiting.html` and `continue_copy.html`."""
-    waiting, head = Waiting(conversation.reader, tip.header), tip.header.thread_ts
+    waiting, head = PendingStep(conversation.reader, tip.header), tip.header.thread_ts
     without_messages = [] if tip.depth else branch_answers(conversation, tip, waiting, 0, 0)
     return {
         "answered": [_answered(answer) for _, answer in without_messages],

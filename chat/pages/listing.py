@@ -18,12 +18,12 @@ from chat.pages.list_filters import ListFilters
 from chat.pages.search import best_hit
 from chat.search.hits import Hit
 from chat.search.matching import Matcher, Piece
+from threadfold.errors import Invalid, NotFound
 from workflows import access
 from workflows.conf import agent_names, options
-from workflows.db.connections import writing
-from workflows.errors import Invalid, NotFound
+from workflows.consistency import consistent_read
+from workflows.db.connections import write_transaction
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 from workflows.search import metadata
 from workflows.search.finding import Found
 
@@ -93,7 +93,7 @@ def _rows(workflows: Sequence[Workflow], query: str) -> list[_Row]:
     if query:
         for row in rows[:_PASSAGES_AT_ONCE]:
             with suppress(NotFound):  # it has just been deleted
-                row.hit = at_one_moment(row.workflow, partial(best_hit, row.workflow, query))
+                row.hit = consistent_read(row.workflow, partial(best_hit, row.workflow, query))
         for row in rows[_PASSAGES_AT_ONCE:]:
             row.passage_href = link(row.workflow, "passage", q=query)
     return rows
@@ -105,7 +105,7 @@ def create(request: HttpRequest) -> HttpResponse:
     if not form.is_valid():
         raise Invalid(f"Unknown agent. Choose one of: {', '.join(agent_names())}.")
     user: Any = request.user
-    with writing():
+    with write_transaction():
         workflow = Workflow.objects.create(
             owner=user, agent=form.cleaned_data["agent"] or "chat", external=False
         )

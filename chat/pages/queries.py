@@ -5,7 +5,7 @@ from typing import Any
 from django import forms
 from django.http import HttpRequest
 
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 
 class Query(forms.Form):

@@ -8,8 +8,8 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from chat.pages.base import came_from, link, page, render
+from threadfold.errors import Invalid
 from workflows import sharing
-from workflows.errors import Invalid
 from workflows.models import Workflow
 
 

@@ -9,10 +9,10 @@ from django.core.files.uploadedfile import UploadedFile
 from rest_framework.exceptions import ValidationError
 
 from chat.api.question_shapes import AnswerSerializer
-from chat.runs.request import Turn, check_content
+from chat.turns.request import Turn, check_content
+from threadfold.errors import Invalid, TooLarge
 from workflows.api.base import sentences, validated
 from workflows.conf import agent_names
-from workflows.errors import Invalid, TooLarge
 
 MOST_FILES = 10
 MOST_FILE_BYTES = 10 * 2**20  # of one message's files together

@@ -9,11 +9,11 @@ from django.utils.functional import cached_property
 from chat.messages.message import Message, read_item, read_write
 from chat.models import MessageNode, Tip
 from chat.tree.indexer import items_of
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector import lineages
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.edits import new_items
+from threadfold.errors import BrokenChain
 from threadfold.values import Item
 from workflows.conf import options
 from workflows.db.batches import batches

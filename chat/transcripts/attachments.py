@@ -5,10 +5,10 @@ from typing import Any
 
 from chat.messages.loose import objects_in
 from chat.messages.message import read
-from chat.transcripts.archive import DAMAGED, Archive
 from chat.transcripts.transcript import Note, Transcript
+from chat.transcripts.zips import DAMAGED, Archive
+from threadfold.errors import ThreadfoldError
 from workflows.conf import options
-from workflows.errors import ThreadfoldError
 
 _ABSENT = "An attachment is not in the export, so only its name or id was kept."
 _TOO_MANY = "A conversation's attachments are too large together, so only the name or id of some was kept."

@@ -7,8 +7,8 @@ from chat.transcripts.files import File
 from chat.transcripts.importer import import_transcript
 from chat.transcripts.summary import Summary
 from chat.transcripts.transcript import Note, Transcript
+from threadfold.errors import ThreadfoldError, Unavailable
 from workflows.db import connections
-from workflows.errors import ThreadfoldError, Unavailable
 from workflows.models import Workflow
 
 
@@ -52,7 +52,7 @@ def _store(owner_id: Any, transcript: Transcript, where: str, summary: Summary) 
     return [Note(note.what, ", ".join(filter(None, (where, note.where)))) for note in transcript.notes]
 
 
-@connections.borrowing
+@connections.with_db_connection
 def _import(owner_id: Any, transcript: Transcript) -> tuple[bool, int]:
     """Whether it made a workflow without messages, and how many messages it added."""
     same_id = Workflow.objects.filter(owner=owner_id, thread_id=transcript.thread_id)

@@ -13,8 +13,8 @@ from chat.messages.message import Message, read
 from chat.transcripts import fingerprint
 from chat.transcripts.linking import Node, Tree, as_id, id_text
 from chat.transcripts.transcript import Line, Note, Transcript
+from threadfold.errors import Invalid
 from workflows import limits
-from workflows.errors import Invalid
 
 _ROLES = {
     **{role: role for role in ("system", "developer", "user", "assistant", "tool", "function")},

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import IO, Any, NamedTuple
 
 from chat.transcripts import formats
-from chat.transcripts.archive import DAMAGED, Archive, SmallReads
 from chat.transcripts.attachments import attach
 from chat.transcripts.jsonstream import Unreadable, conversations
 from chat.transcripts.transcript import Note, Transcript
-from workflows.errors import Invalid, ThreadfoldError
+from chat.transcripts.zips import DAMAGED, Archive, SmallReads
+from threadfold.errors import Invalid, ThreadfoldError
 
 _MOST_HELD = 1000
 _UNKNOWN = f"It is in no known format. {formats.KNOWN}"

@@ -12,18 +12,18 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
 from chat.messages.langchain import to_langchain
 from chat.messages.message import Message, ident_of, made_id, read_item
-from chat.runs.fork import whole_record
 from chat.transcripts.known import Known
 from chat.transcripts.plans import Plan, plans_of
 from chat.transcripts.transcript import Note, Transcript
 from chat.tree.indexer import items_of
+from chat.turns.fork import whole_record
 from checkpoints.encoding.json import from_json, json_item
 from checkpoints.store.reader import Reader
 from checkpoints.store.writer import write
+from threadfold.errors import Conflict, Invalid
 from threadfold.values import Item, hash64, item_of, pack
 from workflows.conf import agent_names
 from workflows.db import connections
-from workflows.errors import Conflict, Invalid
 from workflows.models import Workflow
 from workflows.search import metadata
 
@@ -38,7 +38,7 @@ _DIFFERS = (
 
 def import_transcript(owner_id: Any, transcript: Transcript) -> tuple[Workflow, int]:
     """Store the messages that are not here yet, all or none, and give their number. It may add notes."""
-    with connections.writing():
+    with connections.write_transaction():
         workflow, created = _workflow(owner_id, transcript)
         last_active = workflow.updated_at
         added = _Import(workflow, transcript).run()

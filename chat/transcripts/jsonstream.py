@@ -10,8 +10,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
+from threadfold.errors import Invalid
 from workflows.conf import options
-from workflows.errors import Invalid
 from workflows.limits import json_items
 
 _CHUNK = 2**18

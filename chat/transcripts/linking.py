@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from chat.messages.loose import text_of
 from chat.transcripts.transcript import Note
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 PREVIOUS = object()  # as a parent: the node before this one
 

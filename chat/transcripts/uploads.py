@@ -19,9 +19,9 @@ from chat.models import Upload
 from chat.transcripts.batch import import_file
 from chat.transcripts.files import File
 from chat.transcripts.summary import Summary
+from threadfold.errors import Conflict, ThreadfoldError
 from workflows.conf import options
 from workflows.db import connections
-from workflows.errors import Conflict, ThreadfoldError
 from workflows.limits import storable
 
 logger = logging.getLogger("threadfold")
@@ -35,7 +35,7 @@ def start(owner_id: Any, name: str, received: IO[bytes]) -> Upload:
     copy = tempfile.TemporaryFile()  # noqa: SIM115 (the request closes its file, and the thread closes this)
     try:
         shutil.copyfileobj(received, copy)
-        with connections.writing():
+        with connections.write_transaction():
             for each in own.filter(status=Upload.Status.RUNNING):
                 if each.running:
                     raise Conflict("Another import is under way. Wait for it, or stop it.")
@@ -51,7 +51,7 @@ def start(owner_id: Any, name: str, received: IO[bytes]) -> Upload:
 
 def stop(upload: Upload) -> None:
     """The import notices at its next report. What it has stored stays."""
-    with connections.writing():
+    with connections.write_transaction():
         Upload.objects.filter(pk=upload.pk, status=Upload.Status.RUNNING).update(status=Upload.Status.STOPPED)
 
 
@@ -77,10 +77,10 @@ def _run(upload: Upload, copy: io.BufferedRandom) -> None:
     _report(upload, file, summary, status)
 
 
-@connections.borrowing
+@connections.with_db_connection
 def _report(upload: Upload, file: File, summary: Summary, status: str) -> bool:
     """Store the progress, and say whether the import is still wanted."""
     row = Upload.objects.filter(pk=upload.pk)
-    with connections.writing():
+    with connections.write_transaction():
         row.update(progress=file.progress, summary=asdict(summary), reported_at=timezone.now())
         return bool(row.filter(status=Upload.Status.RUNNING).update(status=status))

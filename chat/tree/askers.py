@@ -80,7 +80,7 @@ class StoredTask:
         yield [self]
 
 
-class Asker(NamedTuple):
+class InterruptSource(NamedTuple):
     path: list[StoredTask]  # from the top level down to the task that asked
     position: int  # how many answers that task had when it asked
 
@@ -106,11 +106,11 @@ def stored_tasks(
     ]
 
 
-def find_askers(tasks: Iterable[StoredTask]) -> dict[str, Asker]:
+def find_askers(tasks: Iterable[StoredTask]) -> dict[str, InterruptSource]:
     """By interrupt id: the asker of every question that these tasks, or tasks inside them, have asked."""
     paths = [path for task in tasks if task.task.interrupts for path in task.interrupted_paths()]
     found = {
-        path[-1].interrupt_id(position): Asker(path, position)
+        path[-1].interrupt_id(position): InterruptSource(path, position)
         for path in paths
         for position in range(len(path[-1].resumes) + 1)
     }
@@ -119,5 +119,5 @@ def find_askers(tasks: Iterable[StoredTask]) -> dict[str, Asker]:
         inner = path[-1]
         used_up = inner.resumes and (inner.task.finished or inner.task.error)
         for interrupt in inner.task.interrupts:
-            found.setdefault(str(interrupt["id"]), Asker(path, len(inner.resumes) - bool(used_up)))
+            found.setdefault(str(interrupt["id"]), InterruptSource(path, len(inner.resumes) - bool(used_up)))
     return found

@@ -10,8 +10,8 @@ from chat.tree.entries import Alternative, Entry
 from chat.tree.indexer import ensure_indexed
 from chat.tree.stored import StoredMessages
 from chat.tree.strands import Place, Strands, place_of
-from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain, NotFound
 from workflows.db import statements
 from workflows.db.batches import batches
 from workflows.flags import Flag

@@ -9,10 +9,10 @@ from chat.messages.message import Message, count_in_write, preview, read_item, r
 from chat.models import Tip
 from chat.tree.builder import Branch
 from chat.tree.diff import Arrival, ListChange, without_renamed
-from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
 from threadfold.cache import cache
+from threadfold.errors import BrokenChain
 from threadfold.records import Address, Write
 from threadfold.values import Item, Value, content_of
 from workflows.conf import options
@@ -63,7 +63,7 @@ def check_writes(owner_id: Any, address: Address, writes: Sequence[Write]) -> No
 
 def ensure_indexed(workflow: Workflow) -> None:
     """Build the tree if it is stale or missing. Of several readers that find it so, only the first does."""
-    with connections.writing():
+    with connections.write_transaction():
         workflow.reload(lock=True)
         if workflow.index_stale or not workflow.strands.exists():
             reindex(workflow)
@@ -72,7 +72,7 @@ def ensure_indexed(workflow: Workflow) -> None:
 def reindex(workflow: Workflow) -> list[BrokenChain]:
     """Build the tree again, and give the errors of the checkpoints that had to be left out."""
     errors = []
-    with connections.writing():
+    with connections.write_transaction():
         locked = Workflow.objects.locked(workflow.pk)
         locked.strands.all().delete()
         locked.void_caches()

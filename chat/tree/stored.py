@@ -4,9 +4,9 @@ from collections.abc import Collection, Sequence
 
 from chat.messages.message import Message, read_item, read_write
 from chat.models import MessageNode, MessageRevision
-from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain
 
 NOT_A_MESSAGE = Message("system", "")
 Pointer = MessageNode | MessageRevision

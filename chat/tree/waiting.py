@@ -17,7 +17,7 @@ from checkpoints.store.reader import Reader
 NOTHING: dict[str, Any] = {"interrupts": [], "answers": [], "paused_before": []}
 
 
-class Waiting:
+class PendingStep:
     """The step that starts from one top-level checkpoint, as far as it has come."""
 
     def __init__(self, reader: Reader, header: CheckpointHeader) -> None:
@@ -127,11 +127,11 @@ def _may_be_paused(tasks: list[StoredTask]) -> list[StoredTask]:
 
 def open_interrupts(reader: Reader, header: CheckpointHeader) -> list[dict[str, Any]]:
     """The `{id, value}` of each interrupt at which a checkpoint is still waiting."""
-    return Waiting(reader, header).interrupts
+    return PendingStep(reader, header).interrupts
 
 
 def branch_answers(
-    conversation: Conversation, tip: Tip, waiting: Waiting, first: int, last: int
+    conversation: Conversation, tip: Tip, waiting: PendingStep, first: int, last: int
 ) -> list[tuple[int, Answer]]:
     """The answers that follow a branch's messages `first` to `last`, each with that message's depth."""
     newest = [(tip.depth, answer) for answer in waiting.answers] if last >= tip.depth else []
@@ -140,7 +140,7 @@ def branch_answers(
 
 def page_fields(conversation: Conversation, tip: Tip) -> dict[str, Any]:
     """What every page of a branch's messages says about interrupts and breakpoints."""
-    waiting = Waiting(conversation.reader, tip.header)
+    waiting = PendingStep(conversation.reader, tip.header)
     answers = branch_answers(conversation, tip, waiting, 0, tip.depth)
     return {
         "interrupts": waiting.interrupts,

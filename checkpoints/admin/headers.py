@@ -22,7 +22,6 @@ from checkpoints.admin.showing import (
     subgraph_links,
 )
 from checkpoints.encoding.json import plain_fields
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector.lineages import caller
 from checkpoints.inspector.states import LazyState
 from checkpoints.inspector.steps import Step, read_step, read_steps
@@ -30,6 +29,7 @@ from checkpoints.inspector.tasks import tasks_from
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.store.fold import fold, members
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain
 from workflows.refusals import error_body
 
 

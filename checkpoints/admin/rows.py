@@ -13,10 +13,10 @@ from checkpoints.encoding import codec
 from checkpoints.encoding.fields import unpack_id
 from checkpoints.encoding.json import plain, plain_item
 from checkpoints.encoding.pending import WriteData
-from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
 from checkpoints.store.chunks.reading import Payloads
 from threadfold.edits import APPEND, SPLICE, WHOLE, Edit
+from threadfold.errors import BrokenChain
 
 OWNER = f"owner__{get_user_model().USERNAME_FIELD}"
 BY_WORKFLOW = ("workflow__thread_id__exact", f"workflow__{OWNER}__exact")

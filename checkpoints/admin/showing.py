@@ -9,11 +9,11 @@ from django.urls import reverse
 from django.utils.html import format_html, format_html_join
 
 from checkpoints.encoding.json import plain
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector.differences import Difference, place
 from checkpoints.inspector.lineages import subgraph_head, subgraph_name
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain
 from threadfold.values import State, Value, content_of, size_of
 from workflows.limits import storable
 

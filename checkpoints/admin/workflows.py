@@ -12,13 +12,13 @@ from django.http import HttpRequest, HttpResponse
 
 from checkpoints.admin.rows import OWNER, ReadOnly
 from checkpoints.admin.showing import subgraph_links
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector.lineages import caller
 from checkpoints.inspector.sizes import workflow_sizes
 from checkpoints.inspector.steps import Step, read_steps
 from checkpoints.inspector.verify import verify
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain
 from workflows.models import Workflow
 
 _PER_PAGE = 200

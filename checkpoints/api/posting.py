@@ -8,13 +8,13 @@ from typing import Any
 from rest_framework import serializers
 
 from checkpoints.encoding.json import from_json, json_item
-from checkpoints.errors import Invalid, UnknownParent
 from checkpoints.inspector.trace import APPEND, REPLACE
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.blobs import Base
 from checkpoints.store.pending import write_pending
 from checkpoints.store.writer import Content, write
 from threadfold.edits import extend
+from threadfold.errors import Invalid, UnknownParent
 from threadfold.records import Address, Record, Write
 from threadfold.values import State, Value, item_of
 from workflows import limits

@@ -10,11 +10,11 @@ from pydantic import Field, NonNegativeInt, StrictBytes
 from rest_framework.request import Request
 
 from checkpoints.encoding.counting import check_msgpack_items
-from checkpoints.errors import Invalid, NotFound
 from checkpoints.store.chunks import uploads
 from checkpoints.store.local import LocalStore
 from threadfold import edits
 from threadfold.chunks import DIGEST_BYTES, LARGE
+from threadfold.errors import Invalid, NotFound
 from threadfold.http import MEDIA_TYPE, to_wire
 from threadfold.records import Address, Record, Search, Write
 from threadfold.values import unpack

@@ -14,10 +14,10 @@ from django.conf import settings
 from django.http.request import split_domain_port, validate_host
 
 from checkpoints.api.saver import answer
-from checkpoints.errors import ThreadfoldError
+from threadfold.errors import ThreadfoldError
 from threadfold.http import MEDIA_TYPE, ROUTES
 from workflows import logs
-from workflows.db.connections import borrowing
+from workflows.db.connections import with_db_connection
 from workflows.refusals import error_body, error_headers
 from workflows.tokens import user_id_for
 
@@ -86,7 +86,7 @@ def _logged(token: str, call: re.Match[str], body: bytes) -> _Answer:
     return result
 
 
-@borrowing
+@with_db_connection
 def _answer_for(token: str, operation: str, body: bytes) -> bytes:
     return answer(user_id_for(token), operation, body)
 

@@ -9,9 +9,9 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from checkpoints.encoding.json import plain_fields
-from checkpoints.errors import NotFound
 from checkpoints.inspector import steps
 from checkpoints.store.reader import Reader
+from threadfold.errors import NotFound
 from workflows.api.base import AnyJSON, JSONObject, Text, WorkflowRoutes
 from workflows.api.pagination import NewestFirst, PageSize
 

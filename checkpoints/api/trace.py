@@ -8,11 +8,11 @@ from rest_framework.response import Response
 
 from checkpoints.api.checkpoints import DERIVED_HELP
 from checkpoints.encoding.json import plain_fields
-from checkpoints.errors import NotFound
 from checkpoints.inspector import trace
 from checkpoints.inspector.reconstruction import by_channel, plain_changes
 from checkpoints.inspector.states import derived_values
 from checkpoints.store.reader import Reader
+from threadfold.errors import NotFound
 from workflows.api.base import AnyJSON, AsciiJSONRenderer, JSONObject, Text, WorkflowRoutes
 from workflows.api.streaming import JSONLinesRenderer, json_lines
 from workflows.flags import Flag

@@ -11,11 +11,11 @@ from langgraph.checkpoint.base import EXCLUDED_METADATA_KEYS, CheckpointMetadata
 from langgraph.checkpoint.serde.types import ERROR
 
 from checkpoints.encoding.fields import unpack_id
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector.tasks import error_message
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import history_rewritten, task_halted
+from threadfold.errors import BrokenChain
 from workflows.limits import storable
 from workflows.models import Workflow
 from workflows.search import sources, updating

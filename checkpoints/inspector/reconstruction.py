@@ -7,13 +7,13 @@ from checkpoints.encoding.json import plain, plain_fields
 from checkpoints.inspector import trace
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
-from workflows.db.connections import borrowing
+from workflows.consistency import consistent_read
+from workflows.db.connections import with_db_connection
 from workflows.flags import Flag
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 
-@borrowing
+@with_db_connection
 def state(
     workflow: Workflow, thread_ts: str | None, checkpoint_ns: str, channels: Collection[str] | None
 ) -> dict[str, Any]:
@@ -25,16 +25,16 @@ def state(
         header = reader.get(thread_ts, checkpoint_ns) if thread_ts else reader.find(None, checkpoint_ns)
         return plain_fields(reader.values(header, channels)) if header else {}
 
-    return at_one_moment(workflow, read)
+    return consistent_read(workflow, read)
 
 
-@borrowing
+@with_db_connection
 def changes(workflow: Workflow, head: str | None) -> dict[str, list[dict[str, Any]]]:
     def read() -> dict[str, list[dict[str, Any]]]:
         reader = Reader(workflow, Flag.READ_TRACE)
         return by_channel(plain_changes(reader, reader.head(head)))
 
-    return at_one_moment(workflow, read)
+    return consistent_read(workflow, read)
 
 
 def plain_changes(reader: Reader, head: CheckpointHeader | None) -> Iterator[dict[str, Any]]:

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from checkpoints.encoding.equality import identical
-from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader, Step
 from threadfold.edits import extend
+from threadfold.errors import NotFound
 from threadfold.values import Value, content_of
 
 APPEND, REPLACE = "conversation", "compaction"

@@ -3,19 +3,19 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain, NotFound
+from workflows.consistency import consistent_read
 from workflows.db.batches import batches
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 
 def verify(workflow: Workflow) -> list[str]:
     """One sentence for each fault, which names its checkpoint."""
     try:
-        return at_one_moment(workflow, lambda: list(_verify(workflow)))
+        return consistent_read(workflow, lambda: list(_verify(workflow)))
     except NotFound:  # it has been deleted meanwhile
         return []
 

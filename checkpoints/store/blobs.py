@@ -3,12 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from checkpoints.errors import BrokenChain
 from checkpoints.models import NO_BLOB, OWN_HEADER, BlobSource, CheckpointHeader
 from checkpoints.store.chunks.writing import Payload, to_rows
 from checkpoints.store.fold import SUPERSEDED, fold_each, members
 from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, diff, only_appends, weight_of
+from threadfold.errors import BrokenChain
 from threadfold.values import NONE, State, pack
 from workflows.conf import options
 from workflows.models import Workflow

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from itertools import takewhile
 
-from checkpoints.errors import BrokenChain
 from checkpoints.models import NO_BLOB, CheckpointBlob, CheckpointHeader
 from checkpoints.store import queries
 from checkpoints.store.chunks.reading import Payloads
 from threadfold.edits import WHOLE, apply
+from threadfold.errors import BrokenChain
 from threadfold.values import NONE, State, Value
 from workflows.db import connections, statements
 

@@ -12,8 +12,8 @@ from typing import Any
 from django.db.models import Q, QuerySet
 
 from checkpoints.encoding.equality import matches
-from checkpoints.errors import BrokenChain
 from checkpoints.models import CheckpointHeader, lineage_of
+from threadfold.errors import BrokenChain
 from threadfold.records import Search
 from threadfold.values import NONE
 from workflows import limits

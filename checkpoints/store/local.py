@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from django.db.models import QuerySet
 
-from checkpoints.errors import NotFound, UnknownParent
 from checkpoints.models import CheckpointHeader
 from checkpoints.store import listing, removal, rewrite
 from checkpoints.store.blobs import Base
@@ -17,12 +16,13 @@ from checkpoints.store.reader import Reader
 from checkpoints.store.threads import find_header
 from checkpoints.store.writer import Content, write
 from threadfold.edits import Edit, apply
+from threadfold.errors import NotFound, UnknownParent
 from threadfold.records import Address, Found, History, Record, Search, Write
 from threadfold.values import State, digest_of
 from workflows import limits
-from workflows.db.connections import borrowing
+from workflows.consistency import consistent_read
+from workflows.db.connections import with_db_connection
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 T = TypeVar("T")
 _BYTES_PER_SEARCH = 16 * 2**20
@@ -32,14 +32,14 @@ class LocalStore:
     def __init__(self, owner_id: Any) -> None:
         self.owner_id = owner_id
 
-    @borrowing
+    @with_db_connection
     def get(self, address: Address) -> Record | None:
         def read(reader: Reader, header: CheckpointHeader) -> Record:
             return _record(header, reader.values(header), reader.writes([header])[header.pk])
 
         return self._read_at(address, read)
 
-    @borrowing
+    @with_db_connection
     def history(self, address: Address, channels: Sequence[str]) -> History:
         limits.check_name("channel", "".join(channels), None)
         found = self._read_at(address, lambda reader, header: reader.history(header, channels))
@@ -59,10 +59,10 @@ class LocalStore:
             return read(reader, header) if header else None
 
         with suppress(NotFound):
-            return at_one_moment(workflow, attempt)
+            return consistent_read(workflow, attempt)
         return None
 
-    @borrowing
+    @with_db_connection
     def search(self, search: Search) -> Found:
         headers: list[CheckpointHeader] = []
         cursor, size = None, 0
@@ -78,14 +78,14 @@ class LocalStore:
         records: dict[int, Record] = {}
         for workflow, own in ids.items():
             with suppress(NotFound):
-                records.update(at_one_moment(workflow, partial(_records, workflow, own)))
+                records.update(consistent_read(workflow, partial(_records, workflow, own)))
         return Found([records[header.pk] for header in headers if header.pk in records], cursor)
 
-    @borrowing
+    @with_db_connection
     def put(self, record: Record) -> None:
         write(self.owner_id, record)
 
-    @borrowing
+    @with_db_connection
     def put_edits(self, record: Record, edits: dict[str, Edit | None], digest: bytes) -> None:
         """`put`, for a client that sends what changed. `digest` proves that we had the same parent."""
 
@@ -103,27 +103,27 @@ class LocalStore:
 
         write(self.owner_id, record, resolve=resolve)
 
-    @borrowing
+    @with_db_connection
     def put_writes(self, address: Address, writes: Sequence[Write]) -> None:
         if writes:
             write_pending(self.owner_id, address, writes)
 
-    @borrowing
+    @with_db_connection
     def delete_thread(self, thread_id: str) -> None:
         for workflow in self._workflows([thread_id]):
             workflow.delete()
 
-    @borrowing
+    @with_db_connection
     def copy_thread(self, source: str, target: str) -> None:
         for workflow in self._workflows([source]):
             rewrite.copy(workflow, target)
 
-    @borrowing
+    @with_db_connection
     def delete_for_runs(self, run_ids: Sequence[str]) -> None:
         doomed = listing.of_runs(self.owner_id, set(run_ids)) if run_ids else {}
         removal.remove(doomed, lambda header, _: header.pk in doomed[header.workflow_id])
 
-    @borrowing
+    @with_db_connection
     def prune(self, thread_ids: Sequence[str]) -> None:
         workflow_ids = self._workflows(thread_ids).values_list("pk", flat=True)
         removal.remove(workflow_ids, lambda _, is_newest: not is_newest)

@@ -4,11 +4,11 @@ from collections import defaultdict
 
 from django.db.models import F
 
-from checkpoints.errors import Invalid
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.ancestry import links_above
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import tell_of_rewrite
+from threadfold.errors import Invalid
 from threadfold.values import State, content_of
 from workflows.conf import options
 from workflows.db.batches import batches

@@ -8,12 +8,12 @@ from langgraph.checkpoint.serde.types import ERROR, INTERRUPT
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import pack_id
 from checkpoints.encoding.pending import by_row, packed
-from checkpoints.errors import Invalid
 from checkpoints.models import CheckpointWrite, lineage_of
 from checkpoints.store import queries, quota
 from checkpoints.store.chunks.writing import Payload, to_rows
 from checkpoints.store.signals import task_halted, writes_arriving
 from checkpoints.store.threads import locked_thread, owner_key
+from threadfold.errors import Invalid
 from threadfold.records import Address, Write
 from threadfold.values import is_long_list
 from workflows import limits, logs, metrics
@@ -41,7 +41,7 @@ def write_pending(
     halts = {write.channel for write in writes} & {INTERRUPT, ERROR}
     if not halts and _insert_without_lock(owner_id, address, rows, payloads):
         return
-    with connections.writing():
+    with connections.write_transaction():
         workflow = locked_thread(owner_id, address.thread_id, create=create)
         if _insert(workflow, address, rows, payloads) < len(rows):
             # Some were here already, perhaps without their triggers. Give each trigger a row.

@@ -16,7 +16,6 @@ from django.db.models.functions import Length
 from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
-from checkpoints.errors import TooLarge
 from checkpoints.models import (
     CheckpointBlob,
     CheckpointChunk,
@@ -25,6 +24,7 @@ from checkpoints.models import (
     LegacyCheckpoint,
 )
 from checkpoints.store.signals import history_rewritten
+from threadfold.errors import TooLarge
 from workflows.conf import options
 from workflows.models import Workflow
 

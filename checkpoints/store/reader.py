@@ -12,13 +12,13 @@ from django.utils.functional import cached_property
 
 from checkpoints.encoding.fields import pack_id, unpack_id
 from checkpoints.encoding.pending import WriteData, writes_in
-from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.models import CheckpointHeader, LegacyCheckpoint, lineage_of, unreadable
 from checkpoints.store import queries
 from checkpoints.store.ancestry import links_above, parents_first
 from checkpoints.store.chunks.reading import Payloads
 from checkpoints.store.fold import SUPERSEDED, fold, members
 from threadfold.edits import Edit, apply, new_items
+from threadfold.errors import BrokenChain, NotFound
 from threadfold.records import History, Write
 from threadfold.values import Item, State, Value, content_of
 from workflows.db import statements

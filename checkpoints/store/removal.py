@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from django.db.models import Max
 
 from checkpoints.encoding.fields import pack_id
-from checkpoints.errors import RemovalRefused
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.store.ancestry import parents_first
 from checkpoints.store.blobs import Base, derive
@@ -16,6 +15,7 @@ from checkpoints.store.chunks.writing import delete_unused
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import tell_of_rewrite
+from threadfold.errors import RemovalRefused
 from workflows.db import connections, statements
 from workflows.db.batches import batches
 from workflows.models import Workflow
@@ -30,7 +30,7 @@ class _Parent(NamedTuple):
 
 def remove(workflow_ids: Iterable[int], doomed: Callable[[CheckpointHeader, bool], bool]) -> None:
     """Remove the checkpoints that are `doomed`, which is also told if one is its lineage's newest."""
-    with connections.writing():
+    with connections.write_transaction():
         for workflow in Workflow.objects.select_for_update().filter(pk__in=list(workflow_ids)).order_by("pk"):
             headers = list(workflow.headers.order_by("thread_ts"))
             newest = {header.lineage: header for header in headers}

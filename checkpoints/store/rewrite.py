@@ -3,7 +3,6 @@
 from typing import Any, Literal
 
 from checkpoints.encoding import codec
-from checkpoints.errors import Conflict
 from checkpoints.models import CheckpointBlob, CheckpointHeader, LegacyCheckpoint
 from checkpoints.store.ancestry import parents_first
 from checkpoints.store.blobs import Base, derive
@@ -11,6 +10,7 @@ from checkpoints.store.fold import unlisted
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader, Step
 from checkpoints.store.writer import Content, write
+from threadfold.errors import Conflict
 from threadfold.records import Address, Record
 from workflows.db import connections, statements
 from workflows.db.batches import batches
@@ -24,7 +24,7 @@ def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
 
     The copy belongs to `owner_id`, by default the source's owner.
     """
-    with connections.writing():
+    with connections.write_transaction():
         source = Workflow.objects.locked(source.pk)
         target, _ = Workflow.objects.for_thread(
             owner_id or source.owner_id,
@@ -70,7 +70,7 @@ def convert(workflow: Workflow, to: Literal["blobs", "legacy"]) -> int:
     reader = Reader(workflow, None)
     lacking = parents_first(list(reader.headers.filter(**{f"has_{to}": False})))
     for batch in batches(lacking, _BATCH):
-        with connections.writing():
+        with connections.write_transaction():
             workflow.reload(lock=True)
             workflow.void_caches()
             still_lacking = reader.headers.filter(

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store import queries
+from threadfold.errors import NotFound
 from threadfold.records import Address
 from workflows import limits, logs
 from workflows.db import connections, statements

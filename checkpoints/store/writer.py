@@ -9,7 +9,6 @@ from django.utils.functional import cached_property
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.equality import identical_states
-from checkpoints.errors import CheckpointConflict, Invalid
 from checkpoints.models import CheckpointBlob, CheckpointHeader, HeaderContents, LegacyCheckpoint, lineage_of
 from checkpoints.store import queries, quota
 from checkpoints.store.ancestry import links_above
@@ -20,6 +19,7 @@ from checkpoints.store.signals import checkpoint_written, tell_of_rewrite
 from checkpoints.store.threads import create_thread, owner_key
 from threadfold.cache import cache
 from threadfold.edits import align
+from threadfold.errors import CheckpointConflict, Invalid
 from threadfold.records import Record
 from threadfold.values import State, content_of, size_of
 from workflows import limits, logs, metrics
@@ -69,7 +69,7 @@ def write(
     """
     _check_ids(record)
     # Sending the blobs and the message tree's rows one by one makes a replay 11% slower.
-    with connections.writing(), statements.batched():
+    with connections.write_transaction(), statements.batched():
         opened = _open(owner_id, record, create)
         workflow, base = opened.workflow, _base(opened.workflow, record, opened.parent_id)
         content = resolve(base) if resolve else Content(record.values, list(record.values))

@@ -6,9 +6,9 @@ import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
+from chat.engine.drafts import Drafts
 from chat.live.hub import hub
 from chat.models import Run
-from chat.runs.drafts import Drafts
 from tests.support.api import eventually, said
 from tests.support.pages import held, log_in, next_page, send, shows
 

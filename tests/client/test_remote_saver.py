@@ -12,10 +12,10 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from checkpoints.client import RemoteSaver
-from checkpoints.errors import BadToken, ThreadfoldError, TooLarge, Unavailable
 from tests.support import graphs, recorded
 from tests.support.graphs import T, put, say
 from tests.support.postgres import free_port
+from threadfold.errors import BadToken, ThreadfoldError, TooLarge, Unavailable
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from checkpoints.encoding import codec
 from checkpoints.models import CheckpointChunk
 from checkpoints.store.chunks.reading import Payloads
 from workflows.models import SearchWords
-from workflows.search import packing
+from workflows.search import front_coding
 
 
 def all_rows():
@@ -43,7 +43,7 @@ def _other_tables():
 
 def _decoded(model, row, column, value):
     if model is SearchWords and column == "packed":
-        return " ".join(packing.unpack(value)).encode()
+        return " ".join(front_coding.decode(value)).encode()
     if not isinstance(value, bytes | memoryview):
         return json.dumps(value, default=str, ensure_ascii=False).encode()
     if column not in ("data", "body"):

@@ -9,9 +9,9 @@ from django.core.management import CommandError
 from django.db import connection
 from django.test import Client
 
-from checkpoints.errors import ThreadfoldError, Unavailable
 from tests.support.api import command, said
 from tests.support.graphs import T, put
+from threadfold.errors import ThreadfoldError, Unavailable
 from workflows.db import connections, failures
 
 
@@ -35,7 +35,7 @@ def full_disk(api, monkeypatch):
 
     @contextmanager
     def cramped_writing():
-        with writing():
+        with write_transaction():
             cursor = connections.current().connection
             cursor.execute("PRAGMA max_page_count = 1")  # which means: no more than it has
             try:
@@ -43,9 +43,9 @@ def full_disk(api, monkeypatch):
             finally:
                 cursor.execute("PRAGMA max_page_count = 1000000000")
 
-    writing = connections.writing
+    write_transaction = connections.write_transaction
     connection.cursor().execute("VACUUM")
-    monkeypatch.setattr(connections, "writing", cramped_writing)
+    monkeypatch.setattr(connections, "write_transaction", cramped_writing)
 
 
 def test_a_missing_table_is_named_by_the_api_the_pages_and_a_command(api):

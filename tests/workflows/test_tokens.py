@@ -5,7 +5,7 @@ from django.utils import timezone
 from knox.models import AuthToken
 
 from tests.support.api import command
-from workflows.errors import BadToken
+from threadfold.errors import BadToken
 from workflows.models import TokenDetails
 from workflows.tokens import create_token, user_id_for
 

@@ -7,7 +7,7 @@ from django.db import DEFAULT_DB_ALIAS
 from knox.auth import TokenAuthentication
 from rest_framework.exceptions import AuthenticationFailed
 
-from workflows.errors import BadToken
+from threadfold.errors import BadToken
 from workflows.tokens import user_id_for
 
 

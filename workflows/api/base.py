@@ -19,15 +19,15 @@ from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
 from rest_framework.views import exception_handler
 
+from threadfold.errors import NotFound, ThreadfoldError
 from workflows import access, refusals
 from workflows.api.authentication import BearerAuthentication
 from workflows.conf import options
+from workflows.consistency import consistent_read
 from workflows.db import connections
 from workflows.db.connections import explained
-from workflows.errors import NotFound, ThreadfoldError
 from workflows.limits import check_body_size, parse_json
 from workflows.models import Workflow
-from workflows.moment import at_one_moment
 
 
 def read_body(stream: Any) -> bytes:
@@ -117,7 +117,7 @@ class WorkflowRoutes(Routes):
             self.get = self.head = partial(self._read, self.get)
 
     def _read(self, view: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        response = at_one_moment(self.workflow, partial(view, *args, **kwargs))
+        response = consistent_read(self.workflow, partial(view, *args, **kwargs))
         if response.streaming:  # it may stay open for an hour, and must not keep a connection of the pool
             connections.release()
         return response

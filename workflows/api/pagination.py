@@ -9,8 +9,8 @@ from rest_framework.pagination import BasePagination
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
+from threadfold.errors import Invalid
 from workflows.api.base import Text
-from workflows.errors import Invalid
 
 MAX_PAGE_SIZE = 1000
 

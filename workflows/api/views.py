@@ -10,12 +10,12 @@ from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import extend_schema, extend_schema_view
 from rest_framework import mixins, serializers
 
+from threadfold.errors import Conflict, Invalid, Unavailable
 from workflows import access
 from workflows.api.base import JSONObject, Routes, Text
 from workflows.api.pagination import NewestFirst, PageParameters
 from workflows.conf import agent_names
 from workflows.db import connections
-from workflows.errors import Conflict, Invalid, Unavailable
 from workflows.models import Workflow, new_thread_id
 from workflows.search import finding, metadata
 
@@ -71,7 +71,7 @@ class WorkflowSerializer(serializers.ModelSerializer):
     def update(self, instance: Workflow, validated_data: dict[str, Any]) -> Workflow:
         if validated_data.pop("thread_id", instance.thread_id) != instance.thread_id:
             raise Invalid("thread_id cannot be changed.", field="thread_id")
-        with connections.writing():
+        with connections.write_transaction():
             instance.reload(lock=True)  # so that two patches of different keys both stay
             validated_data["metadata"] = metadata.patched(
                 instance.metadata, validated_data.get("metadata", {})

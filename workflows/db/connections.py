@@ -9,8 +9,8 @@ from typing import ParamSpec, TypeVar
 from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
+from threadfold.errors import Unavailable
 from workflows.db import failures
-from workflows.errors import Unavailable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,7 +27,7 @@ def is_postgres() -> bool:
     return current().vendor == "postgresql"
 
 
-def borrowing(function: Callable[P, R]) -> Callable[P, R]:
+def with_db_connection(function: Callable[P, R]) -> Callable[P, R]:
     """Lend `function` a connection, unless its thread already has one. It must be safe to call twice.
 
     LangGraph calls savers from short-lived threads, and Django would leave a connection open in each.
@@ -66,7 +66,7 @@ def _borrowed() -> Iterator[None]:
         _idle.append(lent)
 
 
-@borrowing
+@with_db_connection
 def ping() -> None:
     """`Unavailable` unless the database answers."""
     with current().cursor() as cursor:
@@ -101,7 +101,7 @@ def explaining() -> Iterator[None]:
 
 
 @contextmanager
-def writing() -> Iterator[None]:
+def write_transaction() -> Iterator[None]:
     """A transaction that writes, or a part of the one that is open."""
     connection = current()
     with ExitStack() as turn:

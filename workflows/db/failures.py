@@ -9,7 +9,7 @@ import psycopg
 from django.db import DataError, Error, IntegrityError, InterfaceError, OperationalError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
-from workflows.errors import ThreadfoldError, Unavailable
+from threadfold.errors import ThreadfoldError, Unavailable
 
 _LEAST_FREE_BYTES = 2**20
 _SECONDS_REMEMBERED = 30

@@ -8,8 +8,8 @@ from django.core.management import BaseCommand, CommandError, CommandParser, cal
 from django.db.migrations.executor import MigrationExecutor
 from tqdm import tqdm
 
+from threadfold.errors import ThreadfoldError, Unavailable
 from workflows.db import connections
-from workflows.errors import ThreadfoldError, Unavailable
 from workflows.models import Workflow
 
 _APPS = ("workflows", "checkpoints", "chat")

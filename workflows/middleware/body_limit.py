@@ -5,7 +5,7 @@ from typing import Any
 
 from corsheaders.conf import conf
 
-from workflows.errors import TooLarge
+from threadfold.errors import TooLarge
 from workflows.limits import check_body_size
 from workflows.refusals import error_body
 from workflows.uploads import check_upload_size, has_ticket

@@ -3,9 +3,9 @@
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
+from threadfold.errors import Unavailable
 from workflows.db import connections
 from workflows.db.failures import DatabaseFault, check_space
-from workflows.errors import Unavailable
 from workflows.models import Workflow
 from workflows.refusals import error_body, error_headers
 

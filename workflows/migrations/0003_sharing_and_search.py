@@ -4,7 +4,7 @@ from django.conf import settings
 from django.db import migrations, models
 from knox.settings import knox_settings
 
-# The index over `SearchWords`. `workflows.search.packing` describes what the function unpacks.
+# The index over `SearchWords`. `workflows.search.front_coding` describes what the function unpacks.
 CREATE_INDEX = {
     "postgresql": [
         """

@@ -16,7 +16,7 @@ from django.dispatch import receiver
 from workflows.db import connections, statements
 from workflows.db.batches import batches
 from workflows.models import SearchWords
-from workflows.search.packing import pack, unpack
+from workflows.search import front_coding
 from workflows.search.words import matches_longer_words
 
 # Small rows fill a page well, and a new word rewrites little.
@@ -46,16 +46,16 @@ def holding(words: Collection[str]) -> RawSQL:
 def store(workflow_id: int, words: set[str], *, replace: bool) -> None:
     """Add words to a workflow's. With `replace`, it keeps no others. Call it with the workflow locked."""
     rows = list(SearchWords.objects.filter(workflow=workflow_id).order_by("pk"))
-    known = {word for row in rows for word in unpack(row.packed)}
+    known = {word for row in rows for word in front_coding.decode(row.packed)}
     if replace and not known <= words:
         erase(workflow_id)
         rows, known = [], set()
     new = sorted(_needed(words | known) - known)
-    if new and rows and len(last := unpack(rows[-1].packed)) + len(new) <= _WORDS_PER_ROW:
+    if new and rows and len(last := front_coding.decode(rows[-1].packed)) + len(new) <= _WORDS_PER_ROW:
         _rewrite(rows[-1], [*last, *new])
         return
     for batch in _in_rows(new):
-        SearchWords.objects.create(workflow_id=workflow_id, packed=pack(batch))
+        SearchWords.objects.create(workflow_id=workflow_id, packed=front_coding.encode(batch))
 
 
 def erase(workflow_id: int) -> None:
@@ -68,7 +68,7 @@ def erase(workflow_id: int) -> None:
 def compact() -> None:
     """Merge FTS5's segments. It deletes a word by writing it down once more, and only this drops both."""
     if not connections.is_postgres():
-        with connections.writing():
+        with connections.write_transaction():
             statements.query(f"INSERT INTO {_FTS} ({_FTS}) VALUES ('optimize')")
 
 
@@ -94,7 +94,7 @@ def _in_rows(ordered: list[str]) -> list[list[str]]:
 
 def _rewrite(row: SearchWords, words: list[str]) -> None:
     _remove_from_fts(row)
-    row.packed = pack(words)
+    row.packed = front_coding.encode(words)
     row.save(update_fields=["packed"])
 
 
@@ -113,7 +113,7 @@ def _remove_from_fts(row: SearchWords) -> None:
 
 
 def _fts_row(row: SearchWords) -> tuple[int, str]:
-    return row.pk, " ".join(unpack(row.packed))
+    return row.pk, " ".join(front_coding.decode(row.packed))
 
 
 @receiver(post_delete, sender=SearchWords)

@@ -10,8 +10,8 @@ from typing import Any
 from django.db.models import F, Func, QuerySet, TextField
 from django.db.models.functions import Coalesce
 
+from threadfold.errors import Invalid
 from workflows import limits
-from workflows.errors import Invalid
 from workflows.models import SearchState, Workflow
 from workflows.search import sources
 

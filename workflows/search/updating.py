@@ -10,10 +10,10 @@ from django.db import DatabaseError, InterfaceError
 from django.db.models import F, QuerySet
 from django.forms import model_to_dict
 
+from threadfold.errors import NotFound, Unavailable
+from workflows.consistency import consistent_read
 from workflows.db import connections
-from workflows.errors import NotFound, Unavailable
 from workflows.models import SearchState, Workflow
-from workflows.moment import at_one_moment
 from workflows.search import index, metadata, sources, words
 
 logger = logging.getLogger("threadfold")
@@ -54,7 +54,7 @@ def _keep_up() -> None:
     while True:
         try:
             # In a random order, so that a search or another process is seldom reading the same workflow.
-            connections.borrowing(partial(catch_up, order="?"))()
+            connections.with_db_connection(partial(catch_up, order="?"))()
         except Unavailable:
             logger.warning("The search index waits for the database.")
         except Exception:
@@ -85,8 +85,8 @@ def _try_to_update(workflow: Workflow) -> bool:
     before = _state_of(workflow)
     if before and all(getattr(before, name) == getattr(workflow, name) for name in SearchState.COPIED):
         return True
-    state, found, is_whole = at_one_moment(workflow, partial(_read, workflow, before))
-    with connections.writing():
+    state, found, is_whole = consistent_read(workflow, partial(_read, workflow, before))
+    with connections.write_transaction():
         locked = Workflow.objects.locked(workflow.pk)
         if locked.generation != state.generation or _values(_state_of(workflow)) != _values(before):
             return False

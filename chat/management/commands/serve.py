@@ -11,7 +11,7 @@ from django.core.management import CommandError, CommandParser, call_command
 from uvicorn.supervisors import Multiprocess
 
 from chat.agents.registry import graph_for
-from chat.runs.dispatch import check_runner
+from chat.engine.dispatch import check_runner
 from chat.transcripts import demo
 from workflows import conf, metrics
 from workflows.db import connections
@@ -64,7 +64,7 @@ class Command(ThreadfoldCommand):
 
     def _set_up_demo(self) -> None:
         users = get_user_model().objects
-        with connections.one_process_at_a_time(), connections.writing():
+        with connections.one_process_at_a_time(), connections.write_transaction():
             if users.exists():
                 return
             password = secrets.token_urlsafe(12)

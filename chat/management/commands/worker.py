@@ -3,7 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
-from chat.runs.dispatch import start_janitor
+from chat.engine.dispatch import start_janitor
 from workflows.db import connections
 from workflows.management.base import ThreadfoldCommand
 

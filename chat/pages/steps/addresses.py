@@ -6,9 +6,9 @@ from django import forms
 from django.urls import reverse
 
 from chat.pages.queries import Query
-from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import NotFound
 
 
 def text_field() -> forms.CharField:

@@ -10,13 +10,13 @@ from django.shortcuts import redirect
 
 from chat.pages.base import page, render
 from chat.pages.steps.addresses import StepQuery, address, address_at, checkpoint_of
-from chat.runs import turns
-from chat.runs.edits import check_hosted, edit_state
-from chat.runs.request import Turn, check_json
+from chat.turns import actions as turns
+from chat.turns.edits import check_hosted, edit_state
+from chat.turns.request import Turn, check_json
 from checkpoints.encoding.json import plain_fields
 from checkpoints.inspector.states import LazyState
 from checkpoints.store.reader import Reader
-from workflows.errors import ThreadfoldError
+from threadfold.errors import ThreadfoldError
 from workflows.limits import parse_json
 from workflows.models import Workflow
 

@@ -12,12 +12,12 @@ from chat.pages.steps.changes import locator
 from chat.pages.steps.parts import FILES
 from chat.tree.entries import Entry
 from checkpoints.encoding.json import plain, plain_item
-from checkpoints.errors import BrokenChain
 from checkpoints.inspector import lineages
 from checkpoints.inspector.states import LazyState
 from checkpoints.inspector.tasks import Task, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import BrokenChain
 from threadfold.values import content_of
 
 _MOST_FILES = 50

@@ -16,12 +16,12 @@ from chat.pages.steps import folds
 from chat.pages.steps.addresses import StepQuery, address_at, checkpoint_of, count_field, text_field
 from chat.pages.steps.changes import locator
 from checkpoints.encoding.json import plain, plain_fields, plain_item
-from checkpoints.errors import NotFound
 from checkpoints.inspector import steps
 from checkpoints.inspector.differences import place
 from checkpoints.inspector.states import LazyState
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
+from threadfold.errors import NotFound
 from threadfold.values import content_of
 from workflows.conf import options
 from workflows.limits import storable

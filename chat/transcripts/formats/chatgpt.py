@@ -6,7 +6,7 @@ from chat.messages.loose import first_text, object_of, objects_in, text_of
 from chat.transcripts.draft import SOURCE, Draft, objects, present, rank_by_date, unused
 from chat.transcripts.linking import Node
 from chat.transcripts.transcript import Transcript
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 _CONVERSATION_KEYS = (
     "id",

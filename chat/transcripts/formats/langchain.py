@@ -6,7 +6,7 @@ from chat.messages.loose import object_of, objects_in
 from chat.messages.message import read
 from chat.transcripts.formats import openai
 from chat.transcripts.transcript import Transcript
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 
 def recognises(data: Any) -> bool:

@@ -6,7 +6,7 @@ from chat.messages.loose import object_of, objects_in
 from chat.transcripts.draft import SOURCE, Draft, unused
 from chat.transcripts.linking import PREVIOUS, Node, id_text
 from chat.transcripts.transcript import Line, Note, Transcript
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 # The role in a file of each type of message.
 ROLES = {"user": "user", "agent": "assistant", "tool": "tool", "system": "system"}

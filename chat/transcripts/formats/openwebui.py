@@ -10,7 +10,7 @@ from chat.transcripts import fingerprint
 from chat.transcripts.draft import SOURCE, Draft, objects, present, rank_by_date, unused
 from chat.transcripts.linking import PREVIOUS, Node
 from chat.transcripts.transcript import Transcript
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 _OUTER_KEYS = ("id", "title", "created_at", "updated_at", "chat")
 _CHAT_KEYS = ("id", "title", "history", "messages", "timestamp", "models", "params", "system")

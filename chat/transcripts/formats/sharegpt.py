@@ -6,7 +6,7 @@ from chat.messages.loose import object_of, objects_in
 from chat.transcripts.draft import objects
 from chat.transcripts.formats import openai
 from chat.transcripts.transcript import Transcript
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 from workflows.limits import parse_json
 
 _ROLES = {

@@ -2,8 +2,8 @@ from typing import Any, Literal
 
 from django.core.management import CommandError, CommandParser
 
-from checkpoints.errors import BrokenChain, NotFound
 from checkpoints.store.rewrite import convert
+from threadfold.errors import BrokenChain, NotFound
 from workflows.management.base import WorkflowsCommand
 
 

@@ -5,10 +5,10 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from tqdm import tqdm
 
-from checkpoints.errors import ThreadfoldError
-from checkpoints.importers.langgraph import import_thread
-from checkpoints.importers.sources import SOURCE_ERRORS, Source, open_source
 from checkpoints.inspector.sizes import database_size
+from checkpoints.transfer.langgraph import import_thread
+from checkpoints.transfer.sources import SOURCE_ERRORS, Source, open_source
+from threadfold.errors import ThreadfoldError
 from workflows.management.base import ThreadfoldCommand, find_user
 
 

@@ -33,7 +33,7 @@ def put_ahead(owner_id: Any, thread_id: str, pieces: Sequence[bytes], call_bytes
     for piece in pieces:
         cuts.append(Chunk(chunks.digest(piece), start, start + len(piece)))
         start += len(piece)
-    with connections.writing():
+    with connections.write_transaction():
         save(locked_thread(owner_id, thread_id, create=True), [(b"".join(pieces), cuts)])
 
 

@@ -7,11 +7,12 @@ from knox.crypto import hash_token
 from knox.models import AuthToken
 from langgraph.types import Interrupt
 
+from chat.engine import dispatch
 from chat.live import sse
 from chat.live.hub import hub
 from chat.live.viewers import Viewer, refusals
-from chat.runs import dispatch, turns
-from chat.runs.request import Turn
+from chat.turns import actions as turns
+from chat.turns.request import Turn
 from tests.support import graphs
 from tests.support.api import Api, said, texts
 from tests.support.events import listen

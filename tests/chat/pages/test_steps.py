@@ -55,7 +55,7 @@ def visitor(client, user):
 
 @pytest.fixture
 def failed(api):
-    with connections.writing():  # as `serve` does
+    with connections.write_transaction():  # as `serve` does
         failed_run.create(api.user)
     return api.thread(failed_run.THREAD_ID)
 

@@ -4,14 +4,14 @@ import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage
 
+from chat.engine import dispatch, lifecycle, restart
 from chat.models import Run
-from chat.runs import dispatch, lifecycle, restart
 from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support import pausing
 from tests.support.api import eventually
 from tests.support.graphs import say
 from tests.support.pausing import call, done, faults
-from workflows.db.connections import borrowing
+from workflows.db.connections import with_db_connection
 
 GO_ON = {"continue": True}
 
@@ -78,7 +78,7 @@ def test_try_again_does_not_get_another_task_past_its_breakpoint(host_graph):
     waiting = CheckpointHeader.objects.exclude(lineage=0)
     results = CheckpointWrite.objects.exclude(lineage=0).filter(channel="messages")
 
-    @borrowing
+    @with_db_connection
     def fail_at_the_breakpoint(state):
         eventually(lambda: waiting.count() >= 3 and results.count() == 2)  # a retry adds a checkpoint
         pausing.act("a")

@@ -6,9 +6,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import transaction
 
+from chat.engine import lifecycle
 from chat.models import Run
 from chat.pages.turn_forms import MOST_FILE_BYTES, MOST_FILES
-from chat.runs import lifecycle
 from chat.transcripts.demo import approval
 from tests.support.pausing import call, done
 

@@ -10,7 +10,7 @@ from tests.support import pausing
 from tests.support.api import command, eventually
 from tests.support.graphs import T, say
 from tests.support.pausing import DELEGATE, call, done, faults
-from workflows.db.connections import borrowing
+from workflows.db.connections import with_db_connection
 
 APPROVE, REJECT = ({"decisions": [{"type": kind}]} for kind in ("approve", "reject"))
 
@@ -147,7 +147,7 @@ def test_try_again_sends_an_answer_whose_run_was_stopped_before_it_began(host, m
     thread = host("nested_twice")
     thread.say("hi")
     with monkeypatch.context() as patch:
-        patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+        patch.setattr("chat.engine.dispatch.dispatch", lambda run_id: None)
         stopped = thread.post("messages/", {"content": "1"}, 202)
     assert (asked(thread), answered(thread)) == ({}, [("one", "1")])
     thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
@@ -161,7 +161,7 @@ def test_an_approval_that_is_sent_or_retried_twice_runs_its_call_once(host, monk
     thread = host("approving")
     thread.say(call("send", to="ann"))
     with monkeypatch.context() as patch:
-        patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+        patch.setattr("chat.engine.dispatch.dispatch", lambda run_id: None)
         stopped = thread.post("messages/", {"resume": APPROVE}, 202)
     thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
     retry(thread, stopped)
@@ -223,7 +223,7 @@ def test_an_answer_that_was_carried_out_beside_one_that_failed_stays_answered(ho
 
     def fail_last(what):
         if what == "b:2":
-            eventually(borrowing(lambda: results.count() == stored_before + 1))
+            eventually(with_db_connection(lambda: results.count() == stored_before + 1))
             raise RuntimeError
         return act(what)
 

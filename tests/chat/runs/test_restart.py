@@ -8,12 +8,12 @@ from unittest.mock import Mock
 import pytest
 from django.utils import timezone
 
+from chat.engine import dispatch, lease, progress, restart, saver
 from chat.models import Run
-from chat.runs import dispatch, lease, progress, restart, saver
 from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support.api import command, eventually
 from tests.support.gates import gate, open_gates
-from workflows.errors import Unavailable
+from threadfold.errors import Unavailable
 
 APPROVE = {"decisions": [{"type": "approve"}]}
 

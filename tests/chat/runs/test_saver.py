@@ -6,9 +6,9 @@ import pytest
 from langchain_core.messages import HumanMessage
 
 from chat.agents.registry import graph_for
+from chat.engine.lease import RunEnded
+from chat.engine.saver import bind
 from chat.models import Run
-from chat.runs.lease import RunEnded
-from chat.runs.saver import bind
 from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support.graphs import T, at, put
 
@@ -19,7 +19,7 @@ class Undeclared:
 
 
 def test_a_cancelled_run_writes_nothing_more(api, monkeypatch):
-    monkeypatch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+    monkeypatch.setattr("chat.engine.dispatch.dispatch", lambda run_id: None)
     thread = api.create(thread_id="t")
     run_id = thread.post("messages/", {"content": "hi"}, 202)["run_id"]
     run = Run.objects.get()

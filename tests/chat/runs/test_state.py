@@ -5,7 +5,7 @@ import base64
 from langgraph.pregel._loop import PregelLoop
 
 from chat.models import Run
-from chat.runs.edits import edit_state
+from chat.turns.edits import edit_state
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.pausing import call, done, faults
@@ -127,6 +127,6 @@ def test_a_graph_can_call_subgraphs_that_save_nothing(host):
 
 
 def test_langgraph_still_needs_the_private_attribute_that_is_set_for_such_subgraphs(host, monkeypatch):
-    """If this fails, LangGraph has mended its fault or renamed the attribute. See `chat.runs.stateless`."""
+    """If this fails, LangGraph has mended its fault or renamed the attribute. See `chat.engine.stateless`."""
     monkeypatch.delattr(PregelLoop, "_put_checkpoint_fut")
     assert "no attribute '_put_checkpoint_fut'" in host("stateless").say("hi")["error"]

@@ -9,8 +9,8 @@ from django.db import IntegrityError
 from django.utils import timezone
 from langchain_core.messages import AIMessage, HumanMessage
 
+from chat.engine.dispatch import sweep
 from chat.models import Run
-from chat.runs.dispatch import sweep
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.api import command, eventually, said, texts
@@ -181,7 +181,7 @@ def test_one_run_at_a_time_until_it_is_cancelled(api, own_agents, url):
 def test_a_run_that_may_not_restart_fails_and_can_be_retried(thread, monkeypatch, settings):
     settings.THREADFOLD_RUN_RESTARTS = 0
     with monkeypatch.context() as patch:
-        patch.setattr("chat.runs.dispatch.dispatch", lambda run_id: None)
+        patch.setattr("chat.engine.dispatch.dispatch", lambda run_id: None)
         run_id = thread.post("messages/", {"content": "Say 1"}, 202)["run_id"]
     Run.objects.update(status="running", heartbeat_at=timezone.now() - timedelta(minutes=1))
     sweep()

@@ -7,12 +7,12 @@ import zipfile
 
 import pytest
 
-from chat.transcripts import archive, jsonstream
+from chat.transcripts import jsonstream, zips
 from chat.transcripts.files import File
 from chat.transcripts.transcript import Transcript
 from tests.support import exports
 from tests.support.exports import PNG, zipped
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 
 
 def talk(name):
@@ -112,7 +112,7 @@ def test_a_byte_that_is_not_utf8_costs_only_its_conversation():
 
 
 def test_a_zips_list_of_files_may_be_only_so_long(monkeypatch):
-    monkeypatch.setattr(archive, "_LARGEST_READ", 100_000)
+    monkeypatch.setattr(zips, "_LARGEST_READ", 100_000)
     [problem] = read(zipped({f"{n:0200}": b"" for n in range(500)}))
     assert "list of files is larger than the limit" in problem
 

@@ -10,7 +10,7 @@ from chat.transcripts import formats
 from tests.support import exports
 from tests.support.api import texts
 from tests.support.exports import node
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 from workflows.models import Workflow
 
 SEARCH = {"name": "search", "args": {"q": "May"}}

@@ -14,7 +14,7 @@ from tests.support.api import command, packed, said
 from tests.support.graphs import at, echo, put, say
 from tests.support.histories import agent, user
 from tests.support.pausing import chain
-from workflows.errors import Invalid
+from threadfold.errors import Invalid
 from workflows.models import Workflow
 
 

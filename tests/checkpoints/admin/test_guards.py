@@ -9,11 +9,11 @@ from django.contrib.auth.models import Permission, User
 from django.db import DatabaseError, connection
 from waffle.models import Flag as FlagRow
 
-from checkpoints.errors import ThreadfoldError
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.savers import DjangoSaver
 from tests.support.api import eventually, set_flag
 from tests.support.graphs import echo, say
+from threadfold.errors import ThreadfoldError
 from workflows.flags import Flag, is_on
 
 FLAGS = "/admin/waffle/flag/"

@@ -4,7 +4,7 @@ import ormsgpack
 import pytest
 
 from checkpoints.encoding.counting import check_msgpack_items
-from checkpoints.errors import Invalid
+from threadfold.errors import Invalid
 from threadfold.values import pack
 from workflows.limits import parse_json
 

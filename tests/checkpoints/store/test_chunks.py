@@ -7,7 +7,6 @@ from django.db import connection, transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from checkpoints.errors import BrokenChain, CheckpointConflict
 from checkpoints.models import CheckpointChunk, CheckpointHeader
 from checkpoints.store.chunks import uploads
 from checkpoints.store.chunks.reading import Payloads, cache_key
@@ -15,7 +14,7 @@ from tests.support.api import command
 from tests.support.graphs import T, put
 from threadfold import chunks
 from threadfold.cache import cache
-from threadfold.errors import MissingChunks
+from threadfold.errors import BrokenChain, CheckpointConflict, MissingChunks
 
 
 def text(seed, size=30_000):

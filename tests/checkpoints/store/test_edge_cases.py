@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import IntegrityError, connection
 
-from checkpoints.errors import CheckpointConflict, UnknownParent
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.store.local import LocalStore
 from checkpoints.store.signals import checkpoint_written
 from tests.support.api import append, command, eventually, said
 from tests.support.graphs import T, at, put
 from threadfold.edits import APPEND
+from threadfold.errors import CheckpointConflict, UnknownParent
 from threadfold.records import Record
 from threadfold.values import digest_of
-from workflows.db.connections import borrowing, writing
+from workflows.db.connections import with_db_connection, write_transaction
 from workflows.db.statements import query
 from workflows.models import Workflow
 
@@ -89,8 +89,8 @@ def test_writes_that_race_the_deletion_of_their_thread_start_a_new_one(saver, ch
     config = put(saver, T, {})
     old = Workflow.objects.get()
     writer = threading.Thread(target=saver.put_writes, args=[config, [(channel, 1)], "task"])
-    waiting = borrowing(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
-    with writing():
+    waiting = with_db_connection(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    with write_transaction():
         Workflow.objects.get().delete()
         writer.start()
         eventually(waiting)
@@ -103,7 +103,7 @@ def test_a_repeat_that_waited_for_the_first_write_is_acknowledged(saver):
         pytest.skip("SQLite has one writer at a time")
     root = put(saver, T, {})
     with ThreadPoolExecutor(1) as pool:
-        with writing():
+        with write_transaction():
             put(saver, root, {"x": 1}, id="twice")
             second = pool.submit(put, saver, root, {"x": 1}, id="twice")
             eventually(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from checkpoints.errors import NotFound
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.graphs import say
+from threadfold.errors import NotFound
 from workflows.models import Workflow
 
 objects = CheckpointHeader.objects

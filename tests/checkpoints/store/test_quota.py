@@ -4,11 +4,11 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from checkpoints.errors import TooLarge
 from checkpoints.store import quota
 from tests.support.api import Api, command, eventually, said
 from tests.support.gates import open_gates
 from tests.support.graphs import T, at, put
+from threadfold.errors import TooLarge
 
 QUOTA = 100_000
 

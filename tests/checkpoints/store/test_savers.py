@@ -15,12 +15,12 @@ from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
 
-from checkpoints.errors import CheckpointConflict, Invalid, RemovalRefused
 from checkpoints.models import CheckpointBlob, CheckpointWrite
 from checkpoints.savers import DjangoSaver
 from tests.support import graphs
 from tests.support.graphs import T, at, put, say
 from threadfold.cache import Cache, cache
+from threadfold.errors import CheckpointConflict, Invalid, RemovalRefused
 from workflows.db.statements import query
 
 

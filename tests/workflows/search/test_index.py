@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.api import said
-from workflows.db.connections import writing
+from workflows.db.connections import write_transaction
 from workflows.models import SearchWords, Workflow
-from workflows.search import finding, packing, sources, updating, words
+from workflows.search import finding, front_coding, sources, updating, words
 
 
 def found(api, query):
@@ -32,7 +32,7 @@ def index_bytes():
 @given(st.text())
 def test_any_texts_words_survive_packing(text):
     indexed = words.to_index(text) | {"x" * 40, "x" * 39 + "y"}
-    assert packing.unpack(packing.pack(indexed)) == sorted(indexed)
+    assert front_coding.decode(front_coding.encode(indexed)) == sorted(indexed)
     assert words.to_look_up(text) <= indexed
 
 
@@ -64,7 +64,7 @@ def test_a_long_conversation_loses_no_word(api):
     thread = api.create(title="-", thread_id="-")
     thread.put("1", None, {"messages": said(" ".join(vocabulary))})
     assert found(api, "w0x w600x w1200x") == [thread.id]
-    stored = [word for row in SearchWords.objects.all() for word in packing.unpack(row.packed)]
+    stored = [word for row in SearchWords.objects.all() for word in front_coding.decode(row.packed)]
     assert sorted(stored) == sorted(vocabulary)
 
 
@@ -104,7 +104,7 @@ def test_removed_words_are_in_no_table(api, removal):
         api.call("DELETE", thread.path, status=204)
         assert b"yzzyva" not in index_bytes()
     else:
-        with writing():
+        with write_transaction():
             updating.forget(Workflow.objects.locked(thread.id))
             assert b"yzzyva" not in index_bytes()
     assert found(api, "stays") == [other.id]
@@ -114,14 +114,14 @@ def test_words_that_are_removed_while_they_are_read_are_not_stored(api, saver, m
     thread = api.create(title="A title", thread_id="t")
     thread.put("1", None, {"messages": said("kept")})
     thread.put("2", "1", {"messages": said("kept", "zyzzyva")}, metadata={"run_id": "r"})
-    at_one_moment = updating.at_one_moment
+    consistent_read = updating.consistent_read
 
     def then_remove(workflow, read):
-        result = at_one_moment(workflow, read)
+        result = consistent_read(workflow, read)
         saver.delete_for_runs(["r"])
         return result
 
-    monkeypatch.setattr(updating, "at_one_moment", then_remove)
+    monkeypatch.setattr(updating, "consistent_read", then_remove)
     assert found(api, "kept") == [thread.id]
     assert b"yzzyva" not in index_bytes()
 

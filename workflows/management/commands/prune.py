@@ -5,7 +5,7 @@ from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 from tqdm import tqdm
 
-from workflows.db.connections import writing
+from workflows.db.connections import write_transaction
 from workflows.management.base import ThreadfoldCommand
 from workflows.models import Workflow
 
@@ -42,7 +42,7 @@ class Command(ThreadfoldCommand):
         self.stdout.write(f"Deleted {deleted} workflows.")
 
     def _delete_batch(self, old: Any) -> int:
-        with writing():  # the lock spares a workflow that is being written to right now
+        with write_transaction():  # the lock spares a workflow that is being written to right now
             batch = list(old.select_for_update().values_list("pk", flat=True)[:_BATCH])
             Workflow.objects.filter(pk__in=batch).delete()
         return len(batch)

@@ -1,1 +1,0 @@
-"""An agent's turn, from the request that starts it to its end."""
