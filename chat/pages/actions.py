@@ -7,7 +7,6 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
 from chat.engine import lifecycle
-from chat.engine.interrupts import InterruptClosed, NotADecision
 from chat.messages.approvals import approval_in
 from chat.models import Run
 from chat.pages.base import link, page
@@ -20,6 +19,7 @@ from chat.turns import actions as turns
 from chat.turns.clarify import QuestionClosed
 from chat.turns.copies import hosted_copy
 from chat.turns.edits import check_hosted
+from chat.turns.interrupts import InterruptClosed, NotADecision
 from chat.turns.request import Turn, check_json
 from threadfold.errors import ThreadfoldError
 from workflows.models import Workflow

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import HumanMessage
 
 from chat.agents.registry import graph_for
-from chat.engine import inputs, interrupts
+from chat.engine import inputs
 from chat.engine.admission import admit, queue, started_with
 from chat.engine.rewind import bare_copy
 from chat.engine.saver import NotResumable, bind
@@ -17,6 +17,7 @@ from chat.models import Run, Tip
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.waiting import PendingStep
+from chat.turns import interrupts
 from chat.turns.clarify import answer_message
 from chat.turns.fork import Opening
 from chat.turns.request import Turn

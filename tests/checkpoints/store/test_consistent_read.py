@@ -70,8 +70,6 @@ def with_other_before_query(number, other, read):
         if not holds_a_lock and next(queries) == number:
             call = with_db_connection(other)
             thread = threading.Thread(target=lambda: happened.append(call()), daemon=True)
-                target=lambda: happened.append(with_db_connection(other)()), daemon=True
-            )
             thread.start()
             thread.join(60)
             assert happened
