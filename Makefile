@@ -1,7 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: setup run test lint bench faults
+.PHONY: setup run test test-slow test-postgres test-all soak lint bench
 
 setup: .venv/.ready
 
@@ -14,10 +15,18 @@ run: setup
 	$(BIN)/threadfold serve $(ARGS)
 
 test: setup
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+	$(PYTEST) -m 'not slow and not soak' $(ARGS)
 
-faults: setup
-	$(BIN)/pytest -m slow $(ARGS)
+test-slow: setup
+	$(PYTEST) -m 'slow and not soak' $(ARGS)
+
+test-postgres: setup
+	$(BIN)/python -m tests.support.postgres $(PYTEST) -m 'postgres and not soak' $(ARGS)
+
+test-all: test test-slow test-postgres
+
+soak: setup
+	$(BIN)/pytest -m soak $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

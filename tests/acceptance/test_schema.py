@@ -13,7 +13,7 @@ def test_the_schema_is_valid_and_has_no_warnings(user):
     assert "/api/v1/workflows/{id}/branches/" in command("spectacular", "--validate", "--fail-on-warn")
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(400, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [8, pytest.param(400, marks=pytest.mark.soak)])
 def test_schemathesis_finds_nothing(api, url, tmp_path, examples):
     demo.create(api.user)
     # Most calls go to a workflow that exists, so that they get past the 404.

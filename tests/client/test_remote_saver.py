@@ -79,7 +79,7 @@ def test_a_state_that_travels_whole_is_not_uploaded_again(proxy, api, kind):
     assert actor.graph.get_state(T).values["messages"] == actor.messages
 
 
-@pytest.mark.parametrize("image_bytes", [20_000, pytest.param(10**6, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("image_bytes", [20_000, pytest.param(10**6, marks=pytest.mark.soak)])
 @pytest.mark.parametrize("stored_in_chunks", [True, False], ids=["chunks", "format 1"])
 def test_a_thread_larger_than_a_request_enters_a_subgraph(
     url, api, settings, monkeypatch, image_bytes, stored_in_chunks

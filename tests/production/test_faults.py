@@ -45,7 +45,7 @@ def client(api, url):
         yield client
 
 
-@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.soak)])
 def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
     rng = random.Random(9)
     hosting = {

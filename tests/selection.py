@@ -1,0 +1,34 @@
+"""A pytest plugin that marks tests by their folder and fixtures. `pyproject.toml` explains the marks."""
+
+import pytest
+
+SLOW_FIXTURES = {"chromium", "env", "threadfold", "own_postgres"}
+SLOW_PATHS = ("tests/browser/", "tests/acceptance/test_schema.py", "tests/production/test_installation.py")
+
+# The code under these tests has raw SQL, locks, or a branch for each kind of database.
+POSTGRES_FIXTURES = {"own_postgres"}
+POSTGRES_PATHS = (
+    "tests/chat/engine/test_restart.py",
+    "tests/chat/live/test_events.py",
+    "tests/chat/runs/test_restart.py",
+    "tests/chat/search/",
+    "tests/chat/store/",
+    "tests/chat/tree/",
+    "tests/checkpoints/admin/test_guards.py",
+    "tests/checkpoints/api/",
+    "tests/checkpoints/packing/",
+    "tests/checkpoints/store/",
+    "tests/production/test_faults.py",
+    "tests/production/test_operating.py",
+    "tests/workflows/",
+)
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects by these marks
+def pytest_collection_modifyitems(items):
+    for item in items:
+        fixtures = set(item.fixturenames)
+        if fixtures & SLOW_FIXTURES or item.nodeid.startswith(SLOW_PATHS):
+            item.add_marker(pytest.mark.slow)
+        if fixtures & POSTGRES_FIXTURES or item.nodeid.startswith(POSTGRES_PATHS):
+            item.add_marker(pytest.mark.postgres)
