@@ -75,6 +75,8 @@ class Workflow(models.Model):
     created_at = models.DateTimeField(default=timezone.now, editable=False)
     # Not indexed: every checkpoint sets it, and an index would make each of those updates cost space.
     updated_at = models.DateTimeField(default=timezone.now, editable=False)
+    # An import keeps the conversation's own dates above, so `prune` counts this one as activity too.
+    imported_at = models.DateTimeField(null=True, editable=False)
 
     # Kept by the code that writes checkpoints. They are here because it reads and locks this row anyway.
     newest_ts = models.TextField(default="", editable=False)  # of the top-level lineage
@@ -161,6 +163,7 @@ class SearchState(models.Model):
     updated_at = models.DateTimeField()
     last_checkpoint = models.BigIntegerField()  # its row id
     title = models.TextField()
+    folded_title = models.TextField(default="", db_default="")  # see `workflows.search.words.spaced`
     config = models.JSONField()  # the metadata that came from checkpoints
 
 

@@ -31,8 +31,15 @@ _senders = ThreadPoolExecutor(4, "threadfold-mail")
 _unsent: set[Future[None]] = set()
 
 
+def is_configured() -> bool:
+    """Whether the server can send mail. Without `EMAIL_URL`, it has Django's backend that does nothing."""
+    return settings.EMAIL_BACKEND != "django.core.mail.backends.dummy.EmailBackend"
+
+
 def notify(workflow_id: int) -> None:
     """Write the mail now, while the workflow is as it says, and leave the mail server to another thread."""
+    if not is_configured():
+        return
     try:
         wanted = Workflow.objects.filter(pk=workflow_id, notify=True).exclude(owner__email="")
         for workflow in wanted:

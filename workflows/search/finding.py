@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from django.db.models import QuerySet
+from django.db.models import Case, Q, QuerySet, When
 
 from workflows import limits
 from workflows.models import Workflow
@@ -19,7 +19,11 @@ class Found(NamedTuple):
 
 
 def find(workflows: QuerySet[Workflow], query: str, values: Mapping[str, str]) -> Found:
-    """Those that hold all the words of `query`, and have all these metadata `values`."""
+    """Those that hold all the words of `query`, and have all these metadata `values`.
+
+    Matches in the title come first, and otherwise the most recently active.
+    """
+    workflows = workflows.order_by("-updated_at", "-pk")
     limits.check_name("q", query, LONGEST_QUERY)
     if not query.strip() and not values:
         return Found(workflows)
@@ -29,4 +33,16 @@ def find(workflows: QuerySet[Workflow], query: str, values: Mapping[str, str]) -
     if query.strip():
         wanted = words.to_look_up(query)
         workflows = workflows.filter(pk__in=index.holding(wanted)) if wanted else workflows.none()
+        workflows = workflows.order_by(_title_rank(query), "-updated_at", "-pk")
     return Found(workflows, unindexed)
+
+
+def _title_rank(query: str) -> Case:
+    """0 for a title that is the query, 1 for one that has all its words, and 2 for any other."""
+    has_words = Q(search_state__isnull=False)
+    for word in words.spaced(query).split():
+        before = "" if words.is_unspaced(word) else " "
+        after = "" if words.matches_longer_words(word) else " "
+        has_words &= Q(search_state__folded_title__contains=before + word + after)
+    is_query = Q(search_state__folded_title=words.spaced(query))
+    return Case(When(is_query, then=0), When(has_words, then=1), default=2)

@@ -1,6 +1,7 @@
 """A workflow's metadata: what was posted, over the plain values that its graph's config put in checkpoints.
 
 The first is `Workflow.metadata`. The second is derived, and kept with the search index.
+A key that holds a secret is never indexed, shown or matched.
 """
 
 import json
@@ -14,6 +15,7 @@ from threadfold.errors import Invalid
 from workflows import limits
 from workflows.models import SearchState, Workflow
 from workflows.search import sources
+from workflows.secrets import is_secret, without_secrets
 
 MOST_BYTES = 16_384
 _MOST_CONFIG_KEYS = 100
@@ -21,7 +23,10 @@ _PREFIX = "metadata."
 
 
 def of(workflow: Workflow) -> dict[str, Any]:
-    """It is current even where the index is not, and writes nothing. For many, prefetch `search_state`."""
+    """The metadata to show, which is current even where the index is not.
+
+    For many workflows, prefetch `search_state`.
+    """
     state = getattr(workflow, "search_state", None)
     if state and state.generation != workflow.generation:
         state = None
@@ -29,7 +34,7 @@ def of(workflow: Workflow) -> dict[str, Any]:
         config = state.config
     else:
         config = read_config(workflow, state)[0] if workflow.write_count else {}
-    return {**config, **workflow.metadata}
+    return dict(without_secrets({**config, **workflow.metadata}))
 
 
 def read_config(workflow: Workflow, known: SearchState | None) -> tuple[dict[str, Any], int]:
@@ -40,7 +45,7 @@ def read_config(workflow: Workflow, known: SearchState | None) -> tuple[dict[str
         for checkpoint_id, values in source(workflow, after):
             last = max(last, checkpoint_id)
             for key, value in values.items():
-                if key in config or len(config) < _MOST_CONFIG_KEYS:
+                if key in config or (len(config) < _MOST_CONFIG_KEYS and not is_secret(key)):
                     config[key] = value
     return config, last
 
@@ -77,6 +82,8 @@ def asked_for(query: Mapping[str, Any]) -> dict[str, str]:
 def having(workflows: QuerySet[Workflow], key: str, value: str) -> QuerySet[Workflow]:
     """A number or a boolean matches as JSON spells it. Bring the index up to date first."""
     limits.check_name("metadata", key + value, None)
+    if is_secret(key):
+        return workflows.none()
     found = Coalesce(_ValueAsText("metadata", key), _ValueAsText("search_state__config", key))
     return workflows.alias(metadata_value=found).filter(metadata_value=value)
 

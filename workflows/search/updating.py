@@ -104,6 +104,7 @@ def _read(workflow: Workflow, before: SearchState | None) -> tuple[SearchState, 
     if before and (before.generation, before.title) != (workflow.generation, workflow.title):
         before = None  # words may have gone
     state.config, state.last_checkpoint = metadata.read_config(workflow, before)
+    state.folded_title = words.spaced(state.title)
     found = words.to_index(f"{state.title} {workflow.thread_id}")
     for source in sources.texts:
         for text in source(workflow, before.last_checkpoint if before else 0):

@@ -55,6 +55,11 @@ def runs(folded: str) -> list[str]:
     return _RUN.findall(folded)
 
 
+def spaced(text: str) -> str:
+    """The text's folded words with a space before and after each, so that SQL can look for one."""
+    return f" {' '.join(runs(fold(text)))} "
+
+
 def is_unspaced(run: str) -> bool:
     return bool(_UNSPACED.match(run))
 

@@ -5,11 +5,10 @@ from django.core.management import CommandError, CommandParser
 from django.utils import timezone
 from tqdm import tqdm
 
-from workflows.db.connections import write_transaction
+from workflows.deleting import delete_all
 from workflows.management.base import ThreadfoldCommand
 from workflows.models import Workflow
 
-_BATCH = 50
 _MAX_DAYS = 365_000
 
 
@@ -26,6 +25,7 @@ class Command(ThreadfoldCommand):
         cutoff = timezone.now() - timedelta(days=older_than)
         old = (
             Workflow.objects.filter(updated_at__lt=cutoff)
+            .exclude(imported_at__gte=cutoff)
             .exclude(status=Workflow.Status.RUNNING)
             .order_by("pk")
         )
@@ -34,15 +34,6 @@ class Command(ThreadfoldCommand):
                 self.stdout.write(f"{workflow.pk}\t{workflow.updated_at:%Y-%m-%d}\t{workflow.thread_id!r}")
             self.stdout.write(f"Would delete {old.count()} workflows.")
             return
-        deleted = 0
         with tqdm(total=old.count(), unit=" workflows", disable=None, leave=False) as progress:
-            while count := self._delete_batch(old):
-                deleted += count
-                progress.update(count)
+            deleted = delete_all(old, progress.update)
         self.stdout.write(f"Deleted {deleted} workflows.")
-
-    def _delete_batch(self, old: Any) -> int:
-        with write_transaction():  # the lock spares a workflow that is being written to right now
-            batch = list(old.select_for_update().values_list("pk", flat=True)[:_BATCH])
-            Workflow.objects.filter(pk__in=batch).delete()
-        return len(batch)
