@@ -11,13 +11,14 @@ from django.utils.functional import cached_property
 
 from chat.messages import facts, questions
 from chat.messages.calls import listed_calls, other_calls, read_call
-from chat.messages.loose import object_of, objects_in, text_of
+from chat.messages.loose import first_text, object_of, objects_in, text_of
 from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
 from workflows.limits import check_new_messages
 
 QUESTION, ANSWER, SUMMARY = questions.TOOL_NAME, questions.ANSWER, "summary"
+LEFT_OUT = "threadfold_left_out"  # a key of a reply's `response_metadata`
 _TYPES = {
     **dict.fromkeys(["human", "user", "HumanMessageChunk"], "user"),
     **dict.fromkeys(["ai", "assistant", "AIMessageChunk"], "agent"),
@@ -64,6 +65,11 @@ class Message:
     @property
     def created_at(self) -> datetime | None:
         return facts.created_at(self.fields)
+
+    @property
+    def left_out(self) -> str | None:
+        """On a reply: sentences that say what the model was not sent, because its provider refused it."""
+        return first_text(self.fields, LEFT_OUT)
 
     @cached_property
     def fields(self) -> dict[str, Any]:
@@ -121,6 +127,10 @@ def preview(text: str, length: int) -> str:
 def made_id(ident: int) -> str:
     """The id under which a message is shown when it has none of its own. `ident_of` reverses it."""
     return f"tf-{ident:016x}"
+
+
+def is_made_id(message_id: str) -> bool:
+    return bool(_MADE_ID.fullmatch(message_id))
 
 
 def ident_of(message_id: str) -> int:

@@ -6,6 +6,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from workflows.models import Workflow
+
 # An import reports after each conversation, and a very long one can take minutes.
 _SILENCE = timedelta(minutes=5)
 
@@ -23,6 +25,8 @@ class Upload(models.Model):
     status = models.CharField(max_length=16, choices=Status, default=Status.RUNNING)
     progress = models.FloatField(default=0)  # from 0 to 1
     summary = models.JSONField(default=dict)  # the fields of `chat.transcripts.summary.Summary`
+    conversations = models.ManyToManyField(Workflow, related_name="+")  # all that the file held
+    added = models.ManyToManyField(Workflow, related_name="+")  # those that were not here before
     created_at = models.DateTimeField(default=timezone.now)
     reported_at = models.DateTimeField(default=timezone.now)
 

@@ -21,7 +21,7 @@ def attach(transcript: Transcript, archive: Archive | None) -> None:
         for index, message in enumerate(line.messages):
             pointers = [block for block in objects_in(message.stored.get("content")) if _points(block)]
             for block in pointers:
-                where = f"message {line.number}, {block['file_id'][:100]!r}"
+                where = f"message {line.number}"
                 size = archive.size_of(block["file_id"]) if archive else None
                 if archive is None or size is None:
                     transcript.notes.append(Note(_ABSENT, where))
@@ -31,8 +31,8 @@ def attach(transcript: Transcript, archive: Archive | None) -> None:
                     try:
                         block.update(archive.contents(block["file_id"]))
                         room -= size
-                    except (*DAMAGED, ThreadfoldError) as error:
-                        transcript.notes.append(Note(_UNREADABLE, f"{where} ({error})"))
+                    except (*DAMAGED, ThreadfoldError):
+                        transcript.notes.append(Note(_UNREADABLE, where))
             if pointers:
                 line.messages[index] = replace(read(message.stored) or message, id=message.id)
 

@@ -1,9 +1,8 @@
-"""Importing a whole file, one conversation after another."""
+"""Importing one thing that was found in a file, and counting the outcome."""
 
-from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from chat.transcripts.files import File
+from chat.transcripts.files import Found
 from chat.transcripts.importer import import_transcript
 from chat.transcripts.summary import Summary
 from chat.transcripts.transcript import Note, Transcript
@@ -12,49 +11,39 @@ from workflows.db import connections
 from workflows.models import Workflow
 
 
-def import_file(
-    owner_id: Any, file: File, summary: Summary, most_messages: int | None = None
-) -> Iterator[list[str | Note]]:
-    """Count everything in `summary`. After each conversation, give its failure or its notes."""
-    for where, found in file:
-        problems: list[str | Note]
-        if isinstance(found, Transcript) and most_messages and len(found.lines) > most_messages:
-            limit = f"{most_messages:,} messages"
-            problems = [f"{where}: It has more than the limit of {limit}. Import it with the command."]
-        elif isinstance(found, Transcript):
-            problems = _store(owner_id, found, where, summary)
-        elif isinstance(found, Note):
-            problems = [Note(found.what, where)]
-        else:
-            problems = [f"{where}: {found}"]
-        for problem in problems:
-            if isinstance(problem, Note):
-                summary.note(problem)
-            else:
-                summary.fail(problem)
-        yield problems
+class Outcome(NamedTuple):
+    notes: list[Note]
+    failure: str | None = None
+    workflow: Workflow | None = None
+    is_new: bool = False
 
 
-def _store(owner_id: Any, transcript: Transcript, where: str, summary: Summary) -> list[str | Note]:
+def import_found(owner_id: Any, found: Found, summary: Summary) -> Outcome:
+    where, what = found
+    if isinstance(what, Transcript):
+        outcome = _store(owner_id, what, where, summary)
+    elif isinstance(what, Note):
+        outcome = Outcome([Note(what.what, where)])
+    else:
+        outcome = Outcome([], f"{where}: {what}")
+    if outcome.failure:
+        summary.fail(outcome.failure)
+    for note in outcome.notes:
+        summary.note(note, outcome.workflow.pk if outcome.workflow else None)
+    return outcome
+
+
+def _store(owner_id: Any, transcript: Transcript, where: str, summary: Summary) -> Outcome:
     try:
-        is_new, added = _import(owner_id, transcript)
+        workflow, added = connections.with_db_connection(import_transcript)(owner_id, transcript)
     except Unavailable:  # every other conversation would fail too
         raise
     except ThreadfoldError as error:
-        return [f"{where}: {error}"]
-    summary.messages += added
-    if is_new or added:
+        return Outcome([], f"{where}: {error}")
+    summary.messages += added.messages
+    if added.conversation or added.messages:
         summary.imported += 1
     else:
         summary.unchanged += 1
-    if transcript.title:
-        where = f"{where} ({transcript.title[:60]!r})"
-    return [Note(note.what, ", ".join(filter(None, (where, note.where)))) for note in transcript.notes]
-
-
-@connections.with_db_connection
-def _import(owner_id: Any, transcript: Transcript) -> tuple[bool, int]:
-    """Whether it made a workflow without messages, and how many messages it added."""
-    same_id = Workflow.objects.filter(owner=owner_id, thread_id=transcript.thread_id)
-    is_new = not transcript.lines and not same_id.exists()
-    return is_new, import_transcript(owner_id, transcript)[1]
+    notes = [Note(note.what, ", ".join(filter(None, (where, note.where)))) for note in transcript.notes]
+    return Outcome(notes, workflow=workflow, is_new=added.conversation)

@@ -5,7 +5,7 @@ import, or one of a conversation that has grown, finds what is already stored.
 """
 
 from collections import Counter
-from typing import Any
+from typing import Any, NamedTuple
 
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
@@ -31,22 +31,31 @@ _serde = JsonPlusSerializer()
 _KEY_DIGITS = 12  # hex digits at the end of a UUID
 _ROOT_KEY = hash64(b"root") >> 15
 _DIFFERS = (
-    "A message is already here with other parts, and was left as it is. "
+    "A message is already here with other attachments or details, and was left as it is. "
     "To get the file's version, delete the conversation and import it again."
+)
+_STAYS_DELETED = (
+    "A message that you deleted here stays deleted, with all that follows it. "
+    "To get it back, delete the conversation and import it again."
 )
 
 
-def import_transcript(owner_id: Any, transcript: Transcript) -> tuple[Workflow, int]:
-    """Store the messages that are not here yet, all or none, and give their number. It may add notes."""
+class Added(NamedTuple):
+    conversation: bool
+    messages: int
+
+
+def import_transcript(owner_id: Any, transcript: Transcript) -> tuple[Workflow, Added]:
+    """Store the messages that are not here yet, all or none. It may add notes to the transcript."""
     with connections.write_transaction():
         workflow, created = _workflow(owner_id, transcript)
         last_active = workflow.updated_at
-        added = _Import(workflow, transcript).run()
+        added = _Import(workflow, transcript).run(is_new=created)
         if transcript.updated_at and created:
             workflow.set_fields(created_at=transcript.created_at, updated_at=transcript.updated_at)
         elif transcript.updated_at and added:
             workflow.set_fields(updated_at=max(last_active, transcript.updated_at))
-    return workflow, added
+    return workflow, Added(created, added)
 
 
 def _workflow(owner_id: Any, transcript: Transcript) -> tuple[Workflow, bool]:
@@ -57,12 +66,12 @@ def _workflow(owner_id: Any, transcript: Transcript) -> tuple[Workflow, bool]:
     try:
         fields["metadata"] = metadata.patched({}, transcript.metadata)
     except Invalid as error:
-        transcript.notes.append(Note(f"A conversation's `metadata` was left out: {error}"))
+        transcript.notes.append(Note(f"A conversation's metadata was left out: {error}"))
     if transcript.agent in agent_names():
         fields["agent"] = transcript.agent
     workflow, created = Workflow.objects.for_thread(owner_id, transcript.thread_id, **fields)
     if created and transcript.agent and "agent" not in fields:
-        what = f"There is no agent {transcript.agent[:50]!r} here, so `{workflow.agent}` takes its place."
+        what = f"There is no agent {transcript.agent[:50]!r} here, so {workflow.agent!r} takes its place."
         transcript.notes.append(Note(what))
     return Workflow.objects.locked(workflow.pk), created
 
@@ -76,9 +85,10 @@ class _Import:
         checkpoints = Reader(workflow, None).headers.filter(lineage=0).order_by("-thread_ts")
         self._stored = {ts[-_KEY_DIGITS:]: ts for ts in checkpoints.values_list("thread_ts", flat=True)}
 
-    def run(self) -> int:
+    def run(self, *, is_new: bool) -> int:
         missing = [index for index in self._transcript.order if not self._stored_id(index)]
-        if self._stored and not self._check_against_stored(missing):
+        # A workflow from which everything was deleted may have no checkpoint left.
+        if not is_new and not (missing := self._compare_with_stored(missing)):
             return 0
         self._write_lines(missing)
         # A system prompt that precedes several first messages is one message.
@@ -91,33 +101,53 @@ class _Import:
     def _key(self, index: int | None) -> int:
         return _ROOT_KEY if index is None else self._keys[index] >> 15
 
-    def _check_against_stored(self, missing: list[int]) -> bool:
-        """Whether there is anything to add. `Conflict` if what is stored is another conversation."""
+    def _compare_with_stored(self, missing: list[int]) -> list[int]:
+        """The lines to add. `Conflict` if what is stored is another conversation."""
         known = Known(self._workflow)
         as_stored = [[message for item in items if (message := read_item(item))] for items in self._items]
         for index, line in enumerate(self._lines):
             if self._stored_id(index) and not all(map(known.says, as_stored[index])):
                 self._transcript.notes.append(Note(_DIFFERS, f"message {line.number}"))
 
-        def in_tree(index: int) -> bool:
-            """It may be here in another checkpoint, as when a workflow's own export comes back."""
-            parent = self._lines[index].parent
-            return known.has(as_stored[index], after=None if parent is None else as_stored[parent][-1])
+        new, deleted = set(), set()
+        for index in missing:
+            line = self._lines[index]
+            after = self._just_before(index, as_stored)
+            if line.parent in deleted:
+                deleted.add(index)
+            elif known.has(as_stored[index], after[-1] if after else None):
+                continue  # it is here in another checkpoint, as when a workflow's own export comes back
+            elif known.was_deleted(as_stored[index], after):
+                deleted.add(index)
+                self._transcript.notes.append(Note(_STAYS_DELETED, f"message {line.number}"))
+            else:
+                new.add(index)
+        if not new:
+            return []
+        if self._stored:
+            self._check_is_the_same_conversation(known)
+        if self._transcript.chosen in deleted:
+            self._transcript.chosen = None
+        return [index for index in missing if index not in deleted]
 
-        if all(map(in_tree, missing)):
-            return False
-        # Unrelated conversations often have the same number as their id, and the same system prompt.
+    def _just_before(self, index: int, as_stored: list[list[Message]]) -> list[Message]:
+        """The messages of the two lines before this one."""
+        parent = self._lines[index].parent
+        grandparent = None if parent is None else self._lines[parent].parent
+        return [message for each in (grandparent, parent) if each is not None for message in as_stored[each]]
+
+    def _check_is_the_same_conversation(self, known: Known) -> None:
+        """Unrelated conversations often have the same number as their id, and the same system prompt."""
         shared = [line for index, line in enumerate(self._lines) if self._stored_id(index)]
         if any(line.message.type != "system" for line in shared):
-            return True
+            return
         holds_no_more = len(self._stored) == 1 + sum(len(line.messages) for line in shared)
         related = holds_no_more or any(known.has_unique_id(line.message) for line in self._lines)
         if not (self._stored_id(None) and related):
             raise Conflict(
-                f"Workflow {self._workflow.pk} has the id {self._workflow.thread_id!r}, "
-                "and is another conversation."
+                f"Another of your conversations already has this one's id, {self._workflow.thread_id!r}. "
+                "Change the id in the file, or delete the other conversation."
             )
-        return True
 
     def _write_lines(self, missing: list[int]) -> None:
         lines, chosen = self._lines, self._transcript.chosen
@@ -194,8 +224,8 @@ def _give_ids(transcript: Transcript, keys: dict[int, int]) -> None:
 def _item(message: Message, number: int) -> Item:
     try:
         built = to_langchain(message, message.id or "")
-    except ValueError as error:
-        raise Invalid(f"Message {number} does not suit LangChain: {error}") from None
+    except ValueError:  # its words would quote the message in a summary that is kept
+        raise Invalid(f"Message {number} has a field of the wrong type.") from None
     if message.type != "tool" and message.stored.get("status"):
         built.additional_kwargs["status"] = message.stored["status"]
     item = json_item({**built.__dict__})

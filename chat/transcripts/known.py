@@ -1,7 +1,8 @@
 """The messages that a workflow has, as its tree knows them: by hashes, so that no text is read."""
 
-from chat.messages.message import Message, ident_of
+from chat.messages.message import Message, ident_of, is_made_id
 from chat.models import MessageRevision
+from chat.models.imports import DeletedMessages
 from chat.tree.conversation import Conversation
 from workflows.models import Workflow
 
@@ -19,6 +20,8 @@ class Known:
         for place, node in nodes.items():
             parent = nodes.get(conversation.strands.parent(place))
             self._follows.setdefault(node.ident, set()).add(parent.ident if parent else None)
+        deleted = DeletedMessages.objects.filter(workflow=workflow).first()
+        self._deleted = set(deleted.marks if deleted else ())
 
     def says(self, message: Message) -> bool:
         """Whether some message reads like this one. A question's result is no message in the tree."""
@@ -33,6 +36,17 @@ class Known:
                 return False
             after = message
         return True
+
+    def was_deleted(self, messages: list[Message], after: list[Message]) -> bool:
+        """Whether someone deleted one of a line's messages here. They follow the messages `after`."""
+        if any(_ident(each) in self._deleted for each in messages):
+            return True
+        if not is_made_id(messages[-1].id or ""):
+            return False
+        previous_ids = [after[-1].id if after else None, *(each.id for each in messages[:-1])]
+        if after and after[-1].question:  # the tree shows this result as a part of the message before it
+            previous_ids += [each.id for each in after[-2:-1]]
+        return any(DeletedMessages.mark_after(each) in self._deleted for each in previous_ids)
 
     def has_unique_id(self, message: Message) -> bool:
         return len(message.id or "") >= _UNIQUE_ID_LENGTH and _ident(message) in self._follows

@@ -65,7 +65,7 @@ class Tree:
         parent_id = as_id(node.parent, f"The parent_id of message {index + 1}")
         if parent_id and parent_id not in self._index_of:
             what = "A message's parent is not in the conversation, so it was kept as another beginning."
-            self.notes.append(Note(what, f"message {index + 1}, whose parent is {parent_id!r}"))
+            self.notes.append(Note(what, f"message {index + 1}"))
         return self._index_of.get(parent_id)
 
 

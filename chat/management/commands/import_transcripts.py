@@ -4,10 +4,9 @@ from typing import Any
 from django.core.management import CommandError, CommandParser
 from tqdm import tqdm
 
-from chat.transcripts.batch import import_file
+from chat.transcripts.batch import import_found
 from chat.transcripts.files import File
-from chat.transcripts.summary import Summary
-from chat.transcripts.transcript import Note
+from chat.transcripts.summary import Place, Summary
 from workflows.limits import storable
 from workflows.management.base import ThreadfoldCommand, find_user
 
@@ -34,7 +33,7 @@ class Command(ThreadfoldCommand):
                     summary.failed += 1
                     self._report(f"{path}: {error.strerror}.")
         finally:
-            self._show(summary)
+            self._show(summary, owner.pk)
         if summary.failed:
             raise CommandError("Some input was not imported.")
 
@@ -45,21 +44,21 @@ class Command(ThreadfoldCommand):
             tqdm(desc=path.name, total=size, unit="B", unit_scale=True, disable=None) as bar,
         ):
             file = File(str(path), stream, size)
-            for problems in import_file(owner_id, file, summary):
-                for problem in problems:
-                    if not isinstance(problem, Note):
-                        self._report(problem)
-                    elif verbose:
-                        self._report(f"{problem.where}: {problem.what}")
+            for found in file:
+                outcome = import_found(owner_id, found, summary)
+                if outcome.failure:
+                    self._report(outcome.failure)
+                for note in outcome.notes if verbose else ():
+                    self._report(f"{Place(note.where, outcome.workflow)}: {note.what}")
                 bar.update(int(file.progress * size) - bar.n)
 
     def _report(self, problem: str) -> None:
         with tqdm.external_write_mode():
             self.stderr.write(storable(problem))
 
-    def _show(self, summary: Summary) -> None:
+    def _show(self, summary: Summary, owner_id: Any) -> None:
         self.stdout.write(str(summary))
-        for what, count, places in summary.notes():
+        for what, count, places in summary.notes(owner_id):
             self.stdout.write(what)
             for place in places[:_PLACES_SHOWN]:
                 self.stdout.write(f"  {place}")

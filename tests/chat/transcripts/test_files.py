@@ -129,7 +129,11 @@ def test_a_zip_is_read_as_it_was_downloaded(load, api):
     }
     report = load(zipped(files))
     assert report.startswith("Imported 2 conversations with 6 messages; 0 were already here; 0 failed.")
-    for left_out in ("FILE, export/user.json", "FILE, export/chat.html", "'file-Cd2'"):
+    for left_out in (
+        "FILE, export/user.json",
+        "FILE, export/chat.html",
+        "An attachment is not in the export",
+    ):
         assert left_out in report
     assert "Ab1" not in report
     image, _, plan = api.thread().messages()[-1]["parts"]
@@ -146,7 +150,7 @@ def test_a_zip_may_inflate_only_so_far(settings):
 
 @pytest.mark.parametrize(
     ("limit", "note"),
-    [("MAX_CHECKPOINT_BYTES", "too large together"), ("MAX_INFLATED_BYTES", "inflates to more")],
+    [("MAX_CHECKPOINT_BYTES", "too large together"), ("MAX_INFLATED_BYTES", "cannot be read from the ZIP")],
 )
 def test_an_attachment_past_a_limit_is_named_and_its_conversation_kept(load, settings, limit, note):
     setattr(settings, f"THREADFOLD_{limit}", 50_000)

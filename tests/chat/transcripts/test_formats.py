@@ -86,10 +86,7 @@ def test_chatgpt_says_when_its_open_branch_is_missing(load, api):
 def test_claude(load, api):
     report = load([exports.claude(), {"uuid": "empty", "name": "", "chat_messages": []}])
     assert report.startswith("Imported 2 conversations with 5 messages")
-    assert (
-        "only its name or id was kept.\n  FILE, line 1, conversation 1 ('Trips'), message 1, 'map.png'"
-        in report
-    )
+    assert "only its name or id was kept.\n  FILE, line 1, conversation 1, message 1 ('Trips')" in report
     question, call, result, reply = api.thread().messages()
     assert kinds(question) == ["text", "text-plain", "file"]
     assert kinds(call) == ["reasoning", "tool_call"]
@@ -204,7 +201,7 @@ def test_a_message_without_its_parent_is_another_beginning(load, api):
         {"id": own, "parent_id": parent, "role": "user", "content": own} for own, parent in links.items()
     ]
     report = load({"id": "t", "messages": messages})
-    assert "another beginning.\n  FILE, line 1, message 2, whose parent is 'gone'" in report
+    assert "another beginning.\n  FILE, line 1, message 2" in report
     assert api.thread().texts() == ["lost", "a"]
     assert others(api.thread(), api.thread().message("lost")) == [["q"]]
 
@@ -221,7 +218,7 @@ def test_a_message_without_its_parent_is_another_beginning(load, api):
         ({}, {"created_at": "01/02/2024"}, "A date is neither"),
         ({"title": "x" * 256}, {}, "A title was cut"),
         ({"agent": "theirs"}, {}, "no agent 'theirs' here"),
-        ({"metadata": {"x": "x" * 20_000}}, {}, "`metadata` was left out"),
+        ({"metadata": {"x": "x" * 20_000}}, {}, "metadata was left out"),
         ({"system": 5}, {}, "field `system` was left out"),
     ],
 )

@@ -79,7 +79,7 @@ def test_a_bare_chat_that_the_first_release_read_as_a_list_gains_its_other_branc
     load({"messages": chat["messages"]})
     report = load(chat)
     assert "Imported 1 conversations with 1 messages" in report
-    assert "already here with other parts" in report
+    assert "already here with other attachments" in report
     assert Workflow.objects.get().thread_id == fingerprint.of_conversation(chat["messages"])
 
 
@@ -94,7 +94,7 @@ def test_the_same_file_and_its_export_add_nothing(load, api, data):
     for again in (data, api.thread().get("export/")):
         report = load(again)
         assert report.startswith("Imported 0 conversations with 0 messages; 1 were already here")
-        assert "other parts" not in report
+        assert "other attachments" not in report
     assert (CheckpointHeader.objects.count(), Workflow.objects.get().updated_at) == before
 
 
@@ -139,4 +139,4 @@ def test_a_change_that_is_not_stored_is_named(load):
         return {"id": "t", "messages": [{"role": "user", "content": [{"type": "image", "url": url}]}]}
 
     load(with_image("https://example.com/1.png"))
-    assert "already here with other parts" in load(with_image("https://example.com/2.png"))
+    assert "already here with other attachments" in load(with_image("https://example.com/2.png"))

@@ -120,7 +120,7 @@ def test_an_export_imports_to_the_same_tree(load, api):
         ('{"messages": [{"role": "robot"}]}', "role 'robot'"),
         ('{"messages": [{"role": "user", "content": 5}]}', "content of message 1"),
         ('{"messages": [{"role": "user", "id": "a", "parent_id": "a"}]}', "cycle"),
-        ('{"id": "t", "messages": [{"role": "user", "content": "other"}]}', "another conversation"),
+        ('{"id": "t", "messages": [{"role": "user", "content": "other"}]}', "already has this one's id"),
         ('{"title": "no messages"}', "`messages`"),
     ],
 )

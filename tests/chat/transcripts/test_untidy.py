@@ -158,5 +158,5 @@ def test_numbered_conversations_that_share_only_a_system_prompt_are_not_merged(l
 
     load(numbered())
     load(numbered("Where to?"))
-    assert "is another conversation" in load(numbered("What is 1 + 1?"), fails=True)
+    assert "already has this one's id" in load(numbered("What is 1 + 1?"), fails=True)
     assert api.thread("0").texts() == ["Be brief.", "Where to?"]

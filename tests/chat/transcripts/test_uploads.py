@@ -5,18 +5,27 @@ import json
 import re
 import threading
 from datetime import timedelta
+from importlib import import_module
+from pathlib import Path
 
 import httpx
 import pytest
+from django.apps import apps
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
+from chat import migrations
 from chat.models import Upload
-from chat.transcripts import batch, uploads
+from chat.transcripts import uploads
+from chat.transcripts.summary import Summary
 from tests.support import exports
 from workflows.models import Workflow
 
 THREE = [{**exports.chatgpt(), "conversation_id": name} for name in "abc"]
+
+
+def ids(workflows):
+    return "".join(sorted(workflows.values_list("thread_id", flat=True)))
 
 
 def finish():
@@ -37,16 +46,16 @@ def send(user, client):
 @pytest.fixture
 def paused(monkeypatch):
     """Holds an import before its second conversation."""
-    reached, go_on, store = threading.Event(), threading.Event(), batch.import_transcript
+    reached, go_on, read = threading.Event(), threading.Event(), uploads.File.__iter__
 
-    def held(owner_id, transcript):
-        if transcript.thread_id == "b":
-            reached.set()
-            go_on.wait(30)
-        return store(owner_id, transcript)
+    def held(file):
+        for found in read(file):
+            if found.what.thread_id == "b":
+                reached.set()
+                go_on.wait(30)
+            yield found
 
-    monkeypatch.setattr(batch, "import_transcript", held)
-    monkeypatch.setattr(uploads, "_REPORT_SECONDS", 0)
+    monkeypatch.setattr(uploads.File, "__iter__", held)
     yield reached, go_on
     go_on.set()
 
@@ -71,13 +80,43 @@ def test_progress_and_stopping_go_through_the_database(send, paused, client):
     assert "Another import is under way" in send(THREE).text
     client.post(address)
     go_on.set()
+    at_the_stop = Upload.objects.get().summary
     finish()
     assert "Upload the file again to add the rest" in client.get(address).text
-    assert Workflow.objects.count() == 2
+    stopped = Upload.objects.get()
+    assert stopped.summary == at_the_stop
+    assert (stopped.summary["imported"], ids(stopped.added), ids(Workflow.objects)) == (1, "a", "a")
 
     send(THREE)
     finish()
-    assert (Upload.objects.first().summary["imported"], Workflow.objects.count()) == (1, 3)
+    again = Upload.objects.first()
+    assert (again.summary["imported"], ids(again.added), ids(again.conversations)) == (2, "bc", "abc")
+
+
+def test_a_title_leaves_the_report_with_its_conversation(send, api, django_user_model):
+    send([exports.chatgpt("gone")])
+    finish()
+    summary = Summary(**Upload.objects.get().summary)
+
+    def places(owner_id):
+        return [str(place) for _, _, found in summary.notes(owner_id) for place in found]
+
+    assert places(api.user.pk) == ["a.json, line 1, conversation 1 ('Trips')"]
+    assert "Trips" not in str(places(django_user_model.objects.create_user("bob").pk))
+    api.call("DELETE", api.thread().path, status=204)
+    assert places(api.user.pk) == ["a.json, line 1, conversation 1"]
+    assert "Trips" not in json.dumps(Upload.objects.get().summary)
+
+
+def test_the_migration_takes_titles_out_of_stored_reports(user):
+    places = ["f, line 1 ('It\\'s (a) \"title\"'), message 2, 'map.png'", 'f, line 2 ("Ada\'s")', "f, a.html"]
+    Upload.objects.create(
+        owner=user, summary={"note_counts": {"A note.": 3}, "note_places": {"A note.": places}}
+    )
+    [name] = [path.stem for path in Path(migrations.__path__[0]).glob("*_imports.py")]
+    import_module(f"chat.migrations.{name}").remove_titles(apps, None)
+    [(_, _, found)] = Summary(**Upload.objects.get().summary).notes(user.pk)
+    assert list(map(str, found)) == ["f, line 1, message 2", "f, line 2", "f, a.html"]
 
 
 def test_an_import_whose_process_ended_is_shown_as_stopped(send, user, client):
