@@ -6,7 +6,7 @@ import warnings
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import urlparse
 
 from config import environment, secret_key
 from workflows.conf import Options
@@ -18,7 +18,7 @@ for _name in Options.__annotations__:
 
 _home = Path(_env.str("THREADFOLD_HOME", ".threadfold")).expanduser().resolve()
 _home.mkdir(mode=0o700, parents=True, exist_ok=True)
-_url = urlsplit(_env.str("THREADFOLD_URL", ""))
+_url = urlparse(_env.str("THREADFOLD_URL", ""))
 
 DEBUG = _env.bool("THREADFOLD_DEBUG", False)
 SECRET_KEY = environment.text("THREADFOLD_SECRET_KEY") or secret_key.read_or_create(_home / "secret_key")
@@ -42,8 +42,23 @@ _origins = [origin.rstrip("/").lower() for origin in environment.value("THREADFO
 CORS_ALLOWED_ORIGINS = [origin for origin in _origins if origin != "*"]
 CORS_ALLOW_ALL_ORIGINS = "*" in _origins
 CORS_URLS_REGEX = r"^/api/"
-CORS_ALLOW_HEADERS = ["authorization", "cache-control", "content-type", "last-event-id"]
-CORS_EXPOSE_HEADERS = ["Content-Disposition", "Retry-After", "X-Request-ID"]
+CORS_ALLOW_HEADERS = [
+    "authorization",
+    "cache-control",
+    "content-type",
+    "idempotency-key",
+    "last-event-id",
+    "x-api-key",
+    "*",  # a project's `auth` may read a header of its own
+]
+CORS_EXPOSE_HEADERS = [
+    "Content-Disposition",
+    "Content-Location",
+    "Location",
+    "Retry-After",
+    "X-Request-ID",
+    "*",
+]
 
 _database: dict[str, Any] = (
     _env.db()
@@ -60,7 +75,7 @@ if _postgres:
 else:
     # With Django's defaults, a transaction that reads and then writes fails with "database is locked".
     _database["OPTIONS"] = {
-        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL",
+        "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
         "transaction_mode": "IMMEDIATE",
         "timeout": 60,
     }
@@ -161,7 +176,10 @@ SPECTACULAR_SETTINGS = {
     },
 }
 
-globals().update(_env.email_url("EMAIL_URL", default="consolemail://"))
+_mail_url = urlparse(_env.str("EMAIL_URL", "") or "dummymail://")
+if _mail_url.scheme == "smtps" and _mail_url.port != 587:  # django-environ would use STARTTLS on any port
+    _mail_url = _mail_url._replace(scheme="smtp+ssl")
+globals().update(_env.email_url_config(_mail_url))
 DEFAULT_FROM_EMAIL = _env.str("DEFAULT_FROM_EMAIL", "threadfold@localhost")
 EMAIL_TIMEOUT = 10
 

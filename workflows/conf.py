@@ -38,6 +38,7 @@ class Options:
     MAX_THREAD_ID_LENGTH: int = 255
     MAX_NAMESPACE_LENGTH: int = 8192
     MAX_MESSAGE_LENGTH: int = 200_000
+    MAX_TEXT_LENGTH: int = 1_000_000  # of one text, the characters that are indexed, opened as JSON or drawn
 
     def __getattribute__(self, name: str) -> Any:
         return getattr(settings, f"THREADFOLD_{name}", super().__getattribute__(name))

@@ -2,7 +2,18 @@
 
 from chat.models.bookmarks import Bookmark
 from chat.models.runs import ACTIVE_STATUSES, Run
+from chat.models.store import StoreItem
 from chat.models.tree import MessageNode, MessageRevision, Strand, Tip
 from chat.models.uploads import Upload
 
-__all__ = ["ACTIVE_STATUSES", "Bookmark", "MessageNode", "MessageRevision", "Run", "Strand", "Tip", "Upload"]
+__all__ = [
+    "ACTIVE_STATUSES",
+    "Bookmark",
+    "MessageNode",
+    "MessageRevision",
+    "Run",
+    "StoreItem",
+    "Strand",
+    "Tip",
+    "Upload",
+]
