@@ -1,0 +1,333 @@
+"""A run's events, as LangGraph's clients receive them, on their way from the graph to its followers.
+
+A follower in the run's own process is handed each event directly. Events are stored, in batches, only if
+the stream is resumable or nobody here follows it. A follower in another process reads those batches.
+"""
+
+import asyncio
+import base64
+import logging
+import re
+import threading
+import time
+import uuid
+from collections import defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import aclosing, contextmanager, suppress
+from datetime import timedelta
+from itertools import chain
+from typing import Any, NamedTuple
+
+import orjson
+import zstandard
+from django.db.models import Max
+from django.dispatch import receiver
+from django.utils import timezone
+from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
+from langgraph.pregel import Pregel
+from langgraph.types import Send
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from chat.models import ACTIVE_STATUSES, Run
+from chat.models.sdk import EventBatch
+from checkpoints.store.signals import history_rewritten
+from workflows.db.connections import with_db_connection, write_transaction
+from workflows.models import Workflow
+from workflows.secrets import without_secrets
+
+logger = logging.getLogger("threadfold")
+KEPT_FOR = timedelta(minutes=10)
+_POLL_SECONDS = 0.05
+_MOST_QUEUED_BYTES = 256 * 2**20
+# Each `values` event repeats most of the one before it. A long window stores the repeated part only once.
+_COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, enable_ldm=True)
+
+Position = tuple[int, int]  # the run's attempt, and the event's number in it
+START: Position = (0, 0)
+
+
+class Event(NamedTuple):
+    position: Position
+    name: str
+    data: bytes  # JSON, on one line
+
+
+def to_json(value: Any) -> bytes:
+    """A graph's value as LangGraph's clients expect it: models and dataclasses become plain objects."""
+    return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, bytes | bytearray):
+        return base64.b64encode(value).decode()
+    if isinstance(value, set | frozenset | deque | tuple):
+        return list(value)
+    if isinstance(value, Send):
+        return {"node": value.node, "input": value.arg}
+    if isinstance(value, BaseException):
+        return {"error": type(value).__name__, "message": str(value)}
+    return to_jsonable_python(value, fallback=lambda unknown: None)
+
+
+class Payloads:
+    """Turns what a graph streams into the names and the JSON of the events that a client asked for."""
+
+    def __init__(self, modes: Sequence[str], subgraphs: bool) -> None:
+        self.modes, self._subgraphs = set(modes), subgraphs
+        self.graph_modes = {mode.removesuffix("-tuple") for mode in modes} - {"events"}
+        self._messages: dict[str, Any] = {}  # the chunks so far of each message, added up
+
+    def of(self, namespace: tuple[str, ...], mode: str, data: Any) -> Iterator[tuple[str, bytes]]:
+        if namespace and not self._subgraphs:
+            return
+        for name, payload in self._named(mode, data):
+            try:
+                yield re.sub(r"[\t\r\n]", " ", "|".join([name, *namespace])), to_json(payload)
+            except orjson.JSONEncodeError as error:  # the run itself can go on
+                yield "error", to_json(error)
+
+    def _named(self, mode: str, data: Any) -> Iterator[tuple[str, Any]]:
+        if mode == "messages":
+            message, metadata = data
+            if "messages-tuple" in self.modes:
+                yield "messages", [message, without_secrets(metadata)]
+            if "messages" in self.modes:
+                yield from self._accumulated(message, metadata)
+        elif mode in self.modes and mode == "debug":
+            yield mode, {**data, "payload": _without_private_config(data["payload"])}
+        elif mode in self.modes:
+            yield mode, _without_private_config(data) if mode in ("checkpoints", "tasks", "events") else data
+
+    def _accumulated(self, message: Any, metadata: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+        earlier = self._messages.get(message.id)
+        if earlier is None:
+            yield "messages/metadata", {message.id: {"metadata": without_secrets(metadata)}}
+        if isinstance(message, BaseMessageChunk):
+            self._messages[message.id] = message if earlier is None else earlier + message
+            yield "messages/partial", [message_chunk_to_message(self._messages[message.id])]
+        else:
+            yield "messages/complete", [message]
+
+
+def _without_private_config(payload: dict[str, Any]) -> dict[str, Any]:
+    """Of a config, only the checkpoint's address is sent. The rest holds keys and the user's credentials."""
+    shown = dict(payload)
+    for key in ("config", "parent_config"):
+        if configurable := (shown.get(key) or {}).get("configurable"):
+            address = ("thread_id", "checkpoint_ns", "checkpoint_id")
+            shown[key] = {"configurable": {part: configurable.get(part) for part in address}}
+    if "metadata" in shown:
+        shown["metadata"] = without_secrets(shown["metadata"])
+    return shown
+
+
+_lock = threading.Lock()
+_publishers: dict[uuid.UUID, "Publisher"] = {}
+_followers: dict[uuid.UUID, set["_Follower"]] = {}
+_watcher: threading.Thread | None = None
+
+
+class Publisher:
+    """The events of one attempt at a run. The graph's loop emits them, and another thread flushes them."""
+
+    def __init__(self, run: Run, modes: Sequence[str], *, subgraphs: bool, resumable: bool) -> None:
+        self._run_id, self._attempt, self._resumable = run.pk, run.restarts + 1, resumable
+        self._payloads = Payloads(modes, subgraphs)
+        self._count = 0
+        self._compressor: Any = None
+        self._compressed = b""  # not stored yet, because the database was away
+        self._compressed_up_to = START
+        self.unflushed: list[Event] = []
+        with _lock:
+            _publishers[self._run_id] = self
+
+    async def astream(
+        self, graph: Pregel, graph_input: Any, config: Any, *, stream_mode: Sequence[str], **options: Any
+    ) -> AsyncIterator[tuple[tuple[str, ...], str, Any]]:
+        """`graph.astream` with `subgraphs=True`. It publishes the run's modes, and yields the caller's."""
+        options.update(stream_mode=list({*stream_mode, *self._payloads.graph_modes}), subgraphs=True)
+        wants_callbacks = "events" in self._payloads.modes
+        start: Callable[..., Any] = graph.astream_events if wants_callbacks else graph.astream
+        async with aclosing(start(graph_input, config, **options)) as items:
+            async for item in items:
+                if wants_callbacks:
+                    if item["event"] != "on_chain_stream" or item["parent_ids"]:
+                        self.emit((), "events", item)
+                        continue
+                    item = item["data"]["chunk"]
+                self.emit(*item)
+                if item[1] in stream_mode:
+                    yield item
+
+    def emit(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
+        for name, payload in self._payloads.of(namespace, mode, data):
+            self._count += 1
+            event = Event((self._attempt, self._count), name, payload)
+            with _lock:
+                self.unflushed.append(event)
+                for follower in _followers.get(self._run_id, ()):
+                    follower.deliver(event)
+
+    def flush(self) -> None:
+        """Store what has to be stored. Call it often, and once more just before the run is marked ended."""
+        with _lock:
+            if not self._resumable and self._run_id in _followers and not self._compressed:
+                self.unflushed = []
+            events = [event for event in self.unflushed if event.position > self._compressed_up_to]
+        if events:
+            if self._compressor is None:
+                self._compressor = zstandard.ZstdCompressor(compression_params=_COMPRESSION).compressobj()
+            lines = (b"%d\t%s\t%s\n" % (each.position[1], each.name.encode(), each.data) for each in events)
+            self._compressed += self._compressor.compress(b"".join(lines))
+            self._compressed += self._compressor.flush(zstandard.COMPRESSOBJ_FLUSH_BLOCK)
+            self._compressed_up_to = events[-1].position
+        if self._compressed:
+            self._store()
+            self._compressed = b""
+            with _lock:
+                self.unflushed = [each for each in self.unflushed if each.position > self._compressed_up_to]
+
+    @with_db_connection
+    def _store(self) -> None:
+        # The lock keeps a stopped run from storing text that a deletion has just removed.
+        with write_transaction():
+            active = Run.objects.select_for_update(no_key=True).filter(status__in=ACTIVE_STATUSES)
+            if active.filter(pk=self._run_id).values_list("pk"):
+                EventBatch.objects.create(run_id=self._run_id, attempt=self._attempt, data=self._compressed)
+
+    def close(self) -> None:
+        """Call it when the run has ended, or this process has given it up."""
+        with _lock:
+            if _publishers.get(self._run_id) is self:
+                del _publishers[self._run_id]
+            for follower in _followers.get(self._run_id, ()):
+                follower.deliver(None)
+
+
+class _Follower:
+    """One client's place in a run's events."""
+
+    def __init__(self, run_id: uuid.UUID) -> None:
+        self.run_id = run_id
+        self.queue: asyncio.Queue[Event | None] = asyncio.Queue()  # `None` says to look in the database
+        self.queued_bytes = 0
+        self.last_seen: object = None  # by the watcher
+        self._loop = asyncio.get_running_loop()
+        self._last_batch = 0
+        self._streams: dict[int, Any] = defaultdict(lambda: zstandard.ZstdDecompressor().decompressobj())
+
+    def deliver(self, event: Event | None) -> None:
+        with suppress(RuntimeError):  # its loop has closed
+            self._loop.call_soon_threadsafe(self._enqueue, event)
+
+    def _enqueue(self, event: Event | None) -> None:
+        if self.queued_bytes <= _MOST_QUEUED_BYTES:
+            self.queued_bytes += len(event.data) if event else 0
+            self.queue.put_nowait(event)
+
+    @with_db_connection
+    def read(self) -> tuple[bool, list[EventBatch]]:
+        """Whether the run has ended, and the new batches. In this order, so that none is missed."""
+        ended = not Run.objects.filter(pk=self.run_id, status__in=ACTIVE_STATUSES).exists()
+        batches = list(EventBatch.objects.filter(run=self.run_id, pk__gt=self._last_batch).order_by("pk"))
+        return ended, batches
+
+    def events_in(self, batch: EventBatch) -> Iterator[Event]:
+        self._last_batch = batch.pk
+        for line in self._streams[batch.attempt].decompress(batch.data).splitlines():
+            number, name, data = line.split(b"\t", 2)
+            yield Event((batch.attempt, int(number)), name.decode(), data)
+
+
+async def follow(run_id: uuid.UUID, after: Position, *, idle_seconds: float) -> AsyncIterator[Event | None]:
+    """The run's events in order, until it has ended. It yields `None` whenever none came for a while."""
+    with _following(run_id) as follower:
+        ended = False
+        while not (ended and follower.queue.empty()) and follower.queued_bytes <= _MOST_QUEUED_BYTES:
+            try:
+                async with asyncio.timeout(idle_seconds):
+                    event = await follower.queue.get()
+            except TimeoutError:
+                yield None
+                continue
+            follower.queued_bytes -= len(event.data) if event else 0
+            events: Any = [event] if event else []
+            # An event that is not the next one may have been preceded by stored ones.
+            if event is None or event.position > max((after[0], after[1] + 1), (1, 1)):
+                ended, batches = await asyncio.to_thread(follower.read)
+                events = chain(chain.from_iterable(map(follower.events_in, batches)), events)
+            for each in events:
+                if each.position > after:
+                    after = each.position
+                    yield each
+
+
+@contextmanager
+def _following(run_id: uuid.UUID) -> Iterator[_Follower]:
+    global _watcher
+    follower = _Follower(run_id)
+    with _lock:
+        _followers.setdefault(run_id, set()).add(follower)
+        if publisher := _publishers.get(run_id):
+            for event in publisher.unflushed or [None]:
+                follower.deliver(event)
+        if _watcher is None:
+            _watcher = threading.Thread(target=_watch, name="threadfold-events", daemon=True)
+            _watcher.start()
+    try:
+        yield follower
+    finally:
+        with _lock:
+            _followers[run_id].remove(follower)
+            if not _followers[run_id]:
+                del _followers[run_id]
+
+
+def _watch() -> None:
+    """Wake the followers of runs that are queued or in another process, with one query for all of them."""
+    global _watcher
+    while True:
+        time.sleep(_POLL_SECONDS)
+        with _lock:
+            if not _followers:
+                _watcher = None
+                return
+            elsewhere = {
+                run_id: set(each) for run_id, each in _followers.items() if run_id not in _publishers
+            }
+        try:
+            progress = _progress(list(elsewhere)) if elsewhere else {}
+        except Exception as error:
+            logger.warning("The streams of runs cannot read the database, and will try again. %s", error)
+            time.sleep(1)
+            continue
+        for run_id, followers in elsewhere.items():
+            for follower in followers:
+                if follower.last_seen != (now := progress.get(run_id, "ended")):
+                    follower.last_seen = now
+                    follower.deliver(None)
+
+
+@with_db_connection
+def _progress(run_ids: list[uuid.UUID]) -> dict[uuid.UUID, int | None]:
+    """The newest batch of each of these runs that is still active."""
+    active = Run.objects.filter(pk__in=run_ids, status__in=ACTIVE_STATUSES)
+    return dict(active.values_list("pk").annotate(Max("event_batches")))
+
+
+def delete_expired() -> None:
+    """A run's batches are deleted together, because each one is needed to decompress the next."""
+    ended = EventBatch.objects.exclude(run__status__in=ACTIVE_STATUSES).values("run")
+    expired = ended.annotate(last=Max("created_at")).filter(last__lt=timezone.now() - KEPT_FOR)
+    if run_ids := [each["run"] for each in expired[:500]]:
+        with write_transaction():
+            EventBatch.objects.filter(run__in=run_ids).delete()
+
+
+@receiver(history_rewritten)
+def _delete_with_history(workflow: Workflow, **kwargs: Any) -> None:
+    """Stored events quote the conversation, so they must not outlive a deleted part of it."""
+    EventBatch.objects.filter(run__workflow=workflow).exclude(run__status__in=ACTIVE_STATUSES).delete()
