@@ -1,5 +1,4 @@
 // Shows a newer version of the page in place of this one.
-import { addCopyButtons } from "../site/copy.js";
 import { nameTheBranch } from "./address.js";
 import { mergeCards, moveHead } from "./cards.js";
 import { morph } from "./morph.js";
@@ -13,7 +12,6 @@ export function redraw(page, { toEnd = false } = {}) {
   const readingFurtherUp = !toEnd && byId("cards").querySelector(".newer");
   const said = lastSaid();
   let switched = false;
-  addCopyButtons(page);
   keepingPlace(() => {
     if (!readingFurtherUp) switched = mergeCards(page.getElementById("cards"));
     for (const part of document.querySelectorAll("[data-live]")) {

@@ -1,20 +1,35 @@
-// A copy button on every block of code.
+// Copies a message or a block of code. A button[data-copy] holds its text, or stands beside the code.
+const SPRITE = new URL("../vendor/lucide/icons.svg", import.meta.url).pathname;
+const CONFIRM_MS = 1500;
+
+const face = (icon, name) => `<svg class="icon" aria-hidden="true"><use href="${SPRITE}#${icon}"/></svg><span class="icon-name" title="${name}">${name}</span>`;
+
 export function addCopyButtons(root) {
-  if (!navigator.clipboard) return; // browsers offer it only on HTTPS and on localhost
   for (const code of root.querySelectorAll(":not(.copyable) > pre > code")) {
     const block = code.parentElement;
     const frame = Object.assign(document.createElement("div"), { className: "copyable" });
-    const button = Object.assign(document.createElement("button"), { type: "button", className: "quiet", textContent: "Copy" });
     block.replaceWith(frame);
-    frame.append(block, button);
+    frame.innerHTML = `<button type="button" class="icon-button" data-copy>${face("copy", "Copy code")}</button>`;
+    frame.prepend(block);
   }
 }
 
+// Browsers offer navigator.clipboard only on HTTPS and on localhost.
+async function copy(text) {
+  if (navigator.clipboard) return navigator.clipboard.writeText(text);
+  document.addEventListener("copy", (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  }, { once: true });
+  document.execCommand("copy");
+}
+
 document.addEventListener("click", async ({ target }) => {
-  if (!target.matches(".copyable > button")) return;
-  await navigator.clipboard.writeText(target.parentElement.querySelector("code").textContent);
-  target.textContent = "Copied";
-  setTimeout(() => (target.textContent = "Copy"), 1500);
+  const button = target.closest("button[data-copy]");
+  if (!button) return;
+  await copy(button.dataset.copy || button.parentElement.querySelector("code").textContent);
+  const name = button.textContent.trim();
+  if (name === "Copied") return;
+  button.innerHTML = face("check", "Copied");
+  setTimeout(() => (button.innerHTML = face("copy", name)), CONFIRM_MS);
 });
-document.addEventListener("htmx:afterSwap", () => addCopyButtons(document));
-addCopyButtons(document);

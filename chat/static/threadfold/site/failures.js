@@ -1,10 +1,12 @@
 // What happens when a request that a script made fails.
+import { enhance } from "./enhance.js";
+
 export const UNREACHABLE = "The server cannot be reached.";
 const loginPath = document.body.dataset.login;
 
 export const needsLogin = (status, url) => status === 401 || new URL(url).pathname === loginPath;
 export const loginAddress = () => `${loginPath}?${new URLSearchParams({ next: location.pathname + location.search + location.hash })}`;
-export const parse = (html) => new DOMParser().parseFromString(html, "text/html");
+export const parse = (html) => enhance(new DOMParser().parseFromString(html, "text/html"));
 
 export function reasonIn(page, status) {
   return page.querySelector("#problem, #refusal")?.textContent.trim() || `The server answered with error ${status}.`;
