@@ -86,6 +86,8 @@ class Workflow(models.Model):
     index_stale = models.BooleanField(default=False, editable=False)
     generation = models.BigIntegerField(default=new_generation, editable=False)  # changing it voids caches
     write_count = models.BigIntegerField(default=0, editable=False)
+    # Whether its checkpoints and message tree are in an archive, in place of rows. See `checkpoints.packing`.
+    packed = models.BooleanField(default=False, db_default=False, editable=False)
 
     objects = _Workflows()
 

@@ -12,6 +12,7 @@ from chat.pages.queries import Query
 from chat.pages.steps.addresses import address_at
 from chat.search import hits
 from chat.tree.conversation import Conversation
+from workflows.consistency import consistent_read
 from workflows.models import Workflow
 from workflows.search.finding import LONGEST_QUERY
 
@@ -51,7 +52,12 @@ def open_best(request: HttpRequest, workflow: Workflow) -> HttpResponse:
 @page("GET")
 def passage(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     """For a result in the list, once it is in view."""
-    return render(request, "search/passage.html", {"hit": best_hit(workflow, SearchQuery.of(request)["q"])})
+
+    def draw() -> HttpResponse:
+        hit = best_hit(workflow, SearchQuery.of(request)["q"])
+        return render(request, "search/passage.html", {"hit": hit})
+
+    return consistent_read(workflow, draw, keep_packed=True)
 
 
 def best_hit(workflow: Workflow, query: str) -> hits.Hit | None:

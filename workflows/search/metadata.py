@@ -6,6 +6,7 @@ A key that holds a secret is never indexed, shown or matched.
 
 import json
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from django.db.models import F, Func, QuerySet, TextField
@@ -13,6 +14,7 @@ from django.db.models.functions import Coalesce
 
 from threadfold.errors import Invalid
 from workflows import limits
+from workflows.consistency import consistent_read
 from workflows.models import SearchState, Workflow
 from workflows.search import sources
 from workflows.secrets import is_secret, without_secrets
@@ -32,6 +34,8 @@ def of(workflow: Workflow) -> dict[str, Any]:
         state = None
     if state and state.write_count == workflow.write_count:
         config = state.config
+    elif workflow.packed:
+        config, _ = consistent_read(workflow, partial(read_config, workflow, state), keep_packed=True)
     else:
         config = read_config(workflow, state)[0] if workflow.write_count else {}
     return dict(without_secrets({**config, **workflow.metadata}))

@@ -85,7 +85,7 @@ def _try_to_update(workflow: Workflow) -> bool:
     before = _state_of(workflow)
     if before and all(getattr(before, name) == getattr(workflow, name) for name in SearchState.COPIED):
         return True
-    state, found, is_whole = consistent_read(workflow, partial(_read, workflow, before))
+    state, found, is_whole = consistent_read(workflow, partial(_read, workflow, before), keep_packed=True)
     with connections.write_transaction():
         locked = Workflow.objects.locked(workflow.pk)
         if locked.generation != state.generation or _values(_state_of(workflow)) != _values(before):

@@ -40,8 +40,8 @@ def test_a_configs_plain_values_are_metadata_and_filter_the_list(api, new_saver)
 
 def test_a_removal_takes_its_values_along(api, saver):
     run(saver, "t", {"run_id": "first"}, kept="yes")
-    run(saver, "t", {"run_id": "second"}, secret="hunter2")
-    assert having(api, secret="hunter2") == ["t"]
+    run(saver, "t", {"run_id": "second"}, topic="Zanzibar")
+    assert having(api, topic="Zanzibar") == ["t"]
     saver.delete_for_runs(["second"])
     assert not SearchState.objects.exists()
     assert api.thread().get()["metadata"] == {"kept": "yes"}
