@@ -2,8 +2,8 @@
 
 from itertools import chain
 
-from chat.erasing.cut import readings
-from chat.erasing.rows import Rows
+from chat.erasing.messages import path_hashes
+from chat.erasing.plan import DeletionPlan
 from chat.erasing.stored import pending_values, stored_values
 from chat.erasing.words import Words
 from chat.tree.conversation import Conversation
@@ -18,12 +18,12 @@ class NotDeletable(Conflict):
         super().__init__(f"{reason} Nothing was deleted.")
 
 
-def check_not_remembered(reader: Reader, rows: Rows) -> None:
+def check_not_remembered(reader: Reader, plan: DeletionPlan) -> None:
     """A subgraph with `checkpointer=True` goes on from its last call, whichever branch made that."""
     for pk, parent_id, namespace in reader.headers.exclude(lineage=0).values_list(
         "pk", "parent", "checkpoint_ns"
     ):
-        if parent_id in rows.headers and pk not in rows.headers:
+        if parent_id in plan.headers and pk not in plan.headers:
             raise NotDeletable(
                 f"The subgraph {namespace!r} has carried its memory of these messages to a later branch. "
                 "Delete that branch first."
@@ -31,7 +31,7 @@ def check_not_remembered(reader: Reader, rows: Rows) -> None:
 
 
 def check_rest_is_whole(conversation: Conversation, expected: set[int]) -> None:
-    if readings(conversation, conversation.everything()) != expected:
+    if path_hashes(conversation, conversation.everything()) != expected:
         raise NotDeletable(
             "This message is stored together with others, which would change. Delete from an earlier message."
         )

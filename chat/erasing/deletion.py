@@ -6,9 +6,9 @@ from django.utils import timezone
 
 from chat.engine.admission import RunInProgress
 from chat.erasing import checks
-from chat.erasing.cut import Cut, readings
-from chat.erasing.remainder import Remainder
-from chat.erasing.rows import Rows
+from chat.erasing.messages import BranchDeletion, path_hashes
+from chat.erasing.plan import DeletionPlan
+from chat.erasing.truncation import TruncatedCheckpoint
 from chat.erasing.words import SHORTEST
 from chat.live.status import Status, announce
 from chat.messages.message import preview
@@ -38,15 +38,15 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = N
         workflow = Workflow.objects.locked(workflow.pk)
         if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
             raise RunInProgress("The agent is still answering. Wait for it, or cancel its run.")
-        cut = Cut(Conversation(workflow), thread_ts, message_id)
-        words = cut.words  # read while the rows are still there
-        rows, expected = Rows(cut), readings(cut.conversation, cut.staying)
-        checks.check_not_remembered(cut.conversation.reader, rows)
+        deletion = BranchDeletion(Conversation(workflow), thread_ts, message_id)
+        words = deletion.words  # read while the rows are still there
+        plan, expected = DeletionPlan(deletion), path_hashes(deletion.conversation, deletion.kept)
+        checks.check_not_remembered(deletion.conversation.reader, plan)
         status, newest_ts = workflow.status, workflow.newest_ts
-        changed = rows.names | rows.undone
-        _delete_runs_and_bookmarks(cut, rows)
-        _forget_title(cut)
-        _remove(cut, rows)
+        changed = plan.names | plan.undone
+        _delete_runs_and_bookmarks(deletion, plan)
+        _forget_title(deletion)
+        _remove(deletion, plan)
 
         reindex(workflow)
         conversation = Conversation(workflow)
@@ -56,53 +56,53 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = N
         status = _status(conversation) if newest_ts in changed else status
         workflow.set_fields(status=status, updated_at=timezone.now())
         announce(workflow)
-        return _end_after(conversation, cut)
+        return _end_after(conversation, deletion)
 
 
-def _remove(cut: Cut, rows: Rows) -> None:
-    remainder = None if rows.keeps_earlier else Remainder(cut, rows)
+def _remove(deletion: BranchDeletion, plan: DeletionPlan) -> None:
+    truncated = None if plan.keeps_earlier else TruncatedCheckpoint(deletion, plan)
     try:
-        remove_rows(cut.conversation.workflow, rows.headers, rows.writes)
+        remove_rows(deletion.conversation.workflow, plan.headers, plan.writes)
     except RemovalRefused:
         raise checks.NotDeletable(
             "Another branch needs this message's checkpoints for a DeltaChannel. Delete that branch first."
         ) from None
-    if remainder:
+    if truncated:
         with quota.waived():
-            remainder.store()
+            truncated.store()
 
 
-def _delete_runs_and_bookmarks(cut: Cut, rows: Rows) -> None:
-    workflow, gone = cut.conversation.workflow, rows.names
+def _delete_runs_and_bookmarks(deletion: BranchDeletion, plan: DeletionPlan) -> None:
+    workflow, gone = deletion.conversation.workflow, plan.names
     for run in workflow.runs.all():
-        took_part = run.start_ts in gone or run.head_ts in gone or run.head_ts in rows.undone
-        if took_part or any(map(cut.words.are_in_text, (run.graph_input, run.error, run.draft))):
+        took_part = run.start_ts in gone or run.head_ts in gone or run.head_ts in plan.undone
+        if took_part or any(map(deletion.words.are_in_text, (run.graph_input, run.error, run.draft))):
             run.delete()
     for bookmark in Bookmark.objects.filter(workflow=workflow):
         if bookmark.head_ts in gone:
             bookmark.delete()
 
 
-def _forget_title(cut: Cut) -> None:
+def _forget_title(deletion: BranchDeletion) -> None:
     """Rebuilding the tree makes a new one. An import's summary may quote the title, or the message."""
-    workflow = cut.conversation.workflow
-    title = workflow.title if _is_made_from_what_goes(workflow.title, cut) else None
+    workflow = deletion.conversation.workflow
+    title = workflow.title if _is_made_from_what_goes(workflow.title, deletion) else None
     if title:
         workflow.set_fields(title="")
     quoted = json.dumps(repr(title[:_QUOTED_TITLE]))[1:-1] if title else None
     for upload in Upload.objects.filter(owner=workflow.owner_id):
         summary = json.dumps(upload.summary)
-        if not upload.running and (cut.words.are_in_text(summary) or (quoted and quoted in summary)):
+        if not upload.running and (deletion.words.are_in_text(summary) or (quoted and quoted in summary)):
             upload.delete()
 
 
-def _is_made_from_what_goes(title: str, cut: Cut) -> bool:
+def _is_made_from_what_goes(title: str, deletion: BranchDeletion) -> bool:
     start = title.removesuffix(" (copy)").removesuffix("…").removesuffix("...").strip()
-    typed = [each.content for each in cut.versions(cut.going) if each.type == "user"]
+    typed = [each.content for each in deletion.versions(deletion.deleted) if each.type == "user"]
     # A stored title may have the fences of code blocks, which a preview leaves out.
     lines = (line for text in typed for line in (preview(text, _LONGEST_TITLE), " ".join(text.split())))
     texts = (storable(line[:_LONGEST_TITLE]) for line in lines)
-    return cut.words.are_in_text(title) or any(
+    return deletion.words.are_in_text(title) or any(
         text == start or (len(start) >= SHORTEST and text.startswith(start)) for text in texts
     )
 
@@ -118,7 +118,7 @@ def _status(conversation: Conversation) -> str:
     return Status.INPUT_REQUIRED if tip.asking or waiting.questions or (run and run.paused) else Status.IDLE
 
 
-def _end_after(conversation: Conversation, cut: Cut) -> str | None:
-    keys = {entry.node.key for entry in cut.staying if entry.place == cut.previous}
+def _end_after(conversation: Conversation, deletion: BranchDeletion) -> str | None:
+    keys = {entry.node.key for entry in deletion.kept if entry.place == deletion.previous}
     previous = (entry for entry in conversation.everything() if entry.node.key in keys)
     return next(map(conversation.fork_thread_ts, previous), None)

@@ -5,8 +5,8 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from chat.erasing.cut import Cut
 from chat.erasing.deletion import delete_branch
+from chat.erasing.messages import BranchDeletion
 from chat.pages.base import link, page, render
 from chat.pages.queries import Query
 from chat.tree.conversation import Conversation
@@ -34,19 +34,21 @@ def delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
             return redirect(link(workflow))
         messages.info(request, "The message is deleted, with all that followed it.")
         return redirect(link(workflow, head=head))
-    cut = Cut(Conversation(workflow), **asked)
-    following = cut.going[1:]
+    deletion = BranchDeletion(Conversation(workflow), **asked)
+    following = deletion.deleted[1:]
     context = {
         "workflow": workflow,
-        "cut": cut,
+        "deletion": deletion,
         "following": following,
         "listed": following[:_MOST_LISTED],
         "unlisted": len(following[_MOST_LISTED:]),
-        "repeats": [(entry, _address(cut, entry)) for entry in cut.repeats[:_MOST_LISTED]],
-        "back": _address(cut, cut.target),
+        "repeats": [(entry, _address(deletion, entry)) for entry in deletion.repeats[:_MOST_LISTED]],
+        "back": _address(deletion, deletion.target),
     }
     return render(request, "erase/page.html", context)
 
 
-def _address(cut: Cut, entry: Entry) -> str:
-    return link(cut.conversation.workflow, head=cut.conversation.fork_thread_ts(entry), at=entry.node.depth)
+def _address(deletion: BranchDeletion, entry: Entry) -> str:
+    return link(
+        deletion.conversation.workflow, head=deletion.conversation.fork_thread_ts(entry), at=entry.node.depth
+    )

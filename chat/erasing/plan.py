@@ -1,10 +1,10 @@
-"""Which checkpoints and pending writes go with the messages of a cut."""
+"""Which checkpoints and pending writes go with the messages of a deletion."""
 
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 
-from chat.erasing.cut import Cut
+from chat.erasing.messages import BranchDeletion
 from chat.messages.message import read_write
 from chat.models import Tip
 from chat.tree.strands import place_of
@@ -14,11 +14,11 @@ from threadfold.records import Write
 Header = CheckpointHeader
 
 
-class Rows:
+class DeletionPlan:
     """Making one changes nothing."""
 
-    def __init__(self, cut: Cut) -> None:
-        self._cut, self._reader = cut, cut.conversation.reader
+    def __init__(self, deletion: BranchDeletion) -> None:
+        self._deletion, self._reader = deletion, deletion.conversation.reader
         everything = sorted(self._reader.headers, key=lambda header: header.thread_ts)
         self._top = {header.pk: header for header in everything if not header.checkpoint_ns}
         self._children: dict[int | None, list[Header]] = defaultdict(list)  # oldest first
@@ -34,9 +34,9 @@ class Rows:
         self._take_branches()
         # Whether a checkpoint that stays holds the messages before the target.
         self.keeps_earlier = (
-            cut.previous.depth == 0
-            or cut.target.alternatives > 0
-            or any(place == cut.previous for pk, place in self._tips.items() if pk not in self.headers)
+            deletion.previous.depth == 0
+            or deletion.target.alternatives > 0
+            or any(place == deletion.previous for pk, place in self._tips.items() if pk not in self.headers)
         )
         self._take_lead_ins()
         self._take_writes()
@@ -55,15 +55,17 @@ class Rows:
 
     def _take_branches(self) -> None:
         """Each checkpoint whose branch has the target: also replays of it, and those after a compaction."""
-        found = [pk for pk, place in self._tips.items() if place in self._cut.places]
+        found = [pk for pk, place in self._tips.items() if place in self._deletion.places]
         for pk in found:
             found += [child.pk for child in self._children[pk] if child.pk not in self._tips]  # damaged ones
         self.headers.update(found)
 
     def _take_lead_ins(self) -> None:
         """The checkpoints that brought no message, and only led to the target."""
-        cut = self._cut
-        holders = {entry.node.header_id for entry in cut.staying} | {each.header_id for each in cut.revisions}
+        deletion = self._deletion
+        holders = {entry.node.header_id for entry in deletion.kept} | {
+            each.header_id for each in deletion.revisions
+        }
         spare = self._top.keys() - holders - self.headers
         firsts = [self._top[pk] for pk in self.headers if self._top[pk].parent_id not in self.headers]
         for first in sorted(firsts, key=lambda header: header.thread_ts):
@@ -74,10 +76,10 @@ class Rows:
                 users = (each for each in self._staying_children(parent) if _uses_input(each))
                 if _is_step(first) and not any(users):
                     self.headers.add(parent.pk)
-        just_before = (self._top[pk] for pk in spare if self._tips.get(pk) == cut.previous)
+        just_before = (self._top[pk] for pk in spare if self._tips.get(pk) == deletion.previous)
         for step in self._reader.walk(just_before, strict=False):
-            if cut.words.are_in([*step.header.contents.metadata.values()]) or any(
-                map(cut.words.are_in, step.state.values())
+            if deletion.words.are_in([*step.header.contents.metadata.values()]) or any(
+                map(deletion.words.are_in, step.state.values())
             ):
                 self.headers.add(step.header.pk)
 
@@ -89,15 +91,15 @@ class Rows:
                 return
             if self._has_edit_below(child):
                 return
-            if not (self._cut.target.alternatives or _uses_input(child)):
+            if not (self._deletion.target.alternatives or _uses_input(child)):
                 return
             passed.append(child := header)
-            if self._cut.target.alternatives or _source(header) in ("input", "fork"):
+            if self._deletion.target.alternatives or _source(header) in ("input", "fork"):
                 self.headers.update(each.pk for each in passed)
 
     def _has_edit_below(self, header: Header) -> bool:
         """An edit of the newest message is an alternative to it, though its checkpoint comes after it."""
-        below = [header] if self._tips.get(header.pk) == self._cut.target.place else []
+        below = [header] if self._tips.get(header.pk) == self._deletion.target.place else []
         for each in below:
             if self._staying_children(each):
                 return True
@@ -109,16 +111,20 @@ class Rows:
 
     def _take_writes(self) -> None:
         """What a step wrote is stored with the checkpoint before it, which may stay."""
-        cut = self._cut
+        deletion = self._deletion
         before = {self._top[pk].parent_id for pk in self.headers}
-        before |= {pk for pk, place in self._tips.items() if place == cut.previous}
+        before |= {pk for pk, place in self._tips.items() if place == deletion.previous}
         parents = [header for pk, header in self._top.items() if pk in before and pk not in self.headers]
-        digests = {entry.node.digest for entry in cut.going} - {entry.node.digest for entry in cut.staying}
+        digests = {entry.node.digest for entry in deletion.deleted} - {
+            entry.node.digest for entry in deletion.kept
+        }
 
         def has_message(write: Write) -> bool:
             is_messages = write.channel == self._reader.workflow.message_channel
             messages = read_write(write.item) if is_messages else []
-            return cut.words.are_in(write.item) or any(each and each.digest in digests for each in messages)
+            return deletion.words.are_in(write.item) or any(
+                each and each.digest in digests for each in messages
+            )
 
         for pk, writes in self._reader.writes(parents).items():
             parent, tasks = self._top[pk], {write.task_id for write in writes if has_message(write)}

@@ -9,8 +9,8 @@ from itertools import takewhile
 from typing import Any
 
 from chat.engine.saver import is_routing
-from chat.erasing.cut import Cut
-from chat.erasing.rows import Rows
+from chat.erasing.messages import BranchDeletion
+from chat.erasing.plan import DeletionPlan
 from chat.tree.indexer import items_of
 from chat.turns.fork import whole_record
 from checkpoints.encoding.json import json_item
@@ -24,16 +24,16 @@ from threadfold.values import State, as_snapshot, is_snapshot, repack, typed, un
 _COUNTERS = "counters_since_delta_snapshot"
 
 
-class Remainder:
+class TruncatedCheckpoint:
     """Make it before the rows are removed, and `store` it afterwards."""
 
-    def __init__(self, cut: Cut, rows: Rows) -> None:
-        self._workflow, self._words = cut.conversation.workflow, cut.words
-        reader, node = Reader(self._workflow, None), cut.target.node
-        self._holder = reader.get(cut.target.thread_ts)
-        ancestors = list(rows.ancestors(self._holder))
+    def __init__(self, deletion: BranchDeletion, plan: DeletionPlan) -> None:
+        self._workflow, self._words = deletion.conversation.workflow, deletion.words
+        reader, node = Reader(self._workflow, None), deletion.target.node
+        self._holder = reader.get(deletion.target.thread_ts)
+        ancestors = list(plan.ancestors(self._holder))
         self._parent = ancestors[0] if ancestors else None
-        self._staying = next((each for each in ancestors if each.pk not in rows.headers), None)
+        self._staying = next((each for each in ancestors if each.pk not in plan.headers), None)
         values = reader.values(self._parent) if self._parent else {}
         self._before = {channel: value for channel, value in values.items() if not is_routing(channel)}
         self._in_writes = set(self._parent.delta_channels() if self._parent else ())

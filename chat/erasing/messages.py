@@ -17,7 +17,7 @@ from threadfold.errors import NotFound
 from threadfold.values import Value
 
 
-class Cut:
+class BranchDeletion:
     """The `target` message and all below it. Making one changes nothing."""
 
     def __init__(self, conversation: Conversation, thread_ts: str, message_id: str | None = None) -> None:
@@ -29,8 +29,8 @@ class Cut:
         for entry in entries:
             if conversation.strands.parent(entry.place) in self.places:
                 self.places.add(entry.place)
-        self.going = [entry for entry in entries if entry.place in self.places]
-        self.staying = [entry for entry in entries if entry.place not in self.places]
+        self.deleted = [entry for entry in entries if entry.place in self.places]
+        self.kept = [entry for entry in entries if entry.place not in self.places]
         self.revisions = list(MessageRevision.objects.filter(strand__workflow=conversation.workflow))
 
     @property
@@ -40,7 +40,7 @@ class Cut:
     @cached_property
     def words(self) -> Words:
         """The target's, in each text that it has had, unless they are known from somewhere else."""
-        said = (json_item(message.stored) for message in self.versions(self.staying))
+        said = (json_item(message.stored) for message in self.versions(self.kept))
         return Words.of(self.versions([self.target])).without(said).without(self._stored_before_typing())
 
     def _stored_before_typing(self) -> Iterator[Value]:
@@ -68,7 +68,7 @@ class Cut:
     def repeats(self) -> list[Entry]:
         """The messages that stay and say the target's words too, as a retry of it does."""
         words = Words.of([self.target.message])
-        return [entry for entry in self.staying if words.are_in_message(entry.message)]
+        return [entry for entry in self.kept if words.are_in_message(entry.message)]
 
     def versions(self, entries: list[Entry]) -> list[Message]:
         """Each text that these messages have had, on any branch."""
@@ -93,7 +93,7 @@ def _addressed(conversation: Conversation, thread_ts: str, message_id: str | Non
     raise NotFound(f"Checkpoint {thread_ts} added no message. Name one with message_id.")
 
 
-def readings(conversation: Conversation, entries: list[Entry]) -> set[int]:
+def path_hashes(conversation: Conversation, entries: list[Entry]) -> set[int]:
     """A hash of what each message, and all before it, first said. Parents must be first."""
     hashes: dict[Place, int] = {}
     for entry in entries:
