@@ -9,6 +9,7 @@ from chat.messages.message import Message, count_in_write, preview, read_item, r
 from chat.models import Tip
 from chat.tree.builder import Branch
 from chat.tree.diff import Arrival, ListChange, without_renamed
+from checkpoints.inspector.states import delta_writes
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
 from threadfold.cache import cache
@@ -142,10 +143,7 @@ def _arrivals_in_writes(
     workflow: Workflow, header: CheckpointHeader, branch: Branch, limited: bool
 ) -> list[Arrival]:
     """A `DeltaChannel`'s new messages are the writes of the step that led here."""
-    if header.parent_id is None:
-        return []
-    parent = CheckpointHeader(pk=header.parent_id, lineage=0, thread_ts=header.parent_ts or "")
-    writes = Reader(workflow, None).writes([parent], [workflow.message_channel])[parent.pk]
+    writes = delta_writes(Reader(workflow, None), [header], [workflow.message_channel])[header.pk]
     added = -branch.depth  # a write may repeat the whole branch, as an `Overwrite` or a subgraph's does
     found: list[Arrival] = []
     for write, write_id in writes.items():

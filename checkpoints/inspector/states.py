@@ -1,11 +1,12 @@
-"""The state at a checkpoint as a person wants it: with `DeltaChannel`s, and without LangGraph's wiring."""
+"""The state at a checkpoint as it is shown: with `DeltaChannel`s, and without control channels."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from django.utils.functional import cached_property
 
-from checkpoints.inspector.derived import Reducer, as_in_snapshot
+from checkpoints.encoding.json import plain_item
+from checkpoints.inspector.derived import WRITES, OwnReducer, Reducer, as_in_snapshot, is_unreduced
 from checkpoints.inspector.differences import Difference, appended, differences, only_appends
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.ancestry import parents_first
@@ -14,15 +15,43 @@ from checkpoints.store.reader import Reader
 from threadfold.edits import WHOLE, Edit, apply
 from threadfold.records import Write
 from threadfold.values import Item, State, Value, content_of, is_snapshot
+from workflows.models import Workflow
 
 _CONTROL_PREFIXES = ("branch:", "join:", "start:", "__pregel_")
 _CONTROL_CHANNELS = ("__start__", "__input__", "__interrupt__")
 _HEAVIEST_LISTED = 256 * 1024  # bytes of a `DeltaChannel`'s snapshot; see `Transition.listed_differences`
 
+# An app that hosts graphs adds a function here. It finds the reducer of a channel in a workflow's namespace.
+reducer_finders: list[Callable[[Workflow, str, str], OwnReducer | None]] = []
+
 
 def is_control(channel: str) -> bool:
     """Whether LangGraph only uses the channel to decide what runs next."""
     return channel in _CONTROL_CHANNELS or channel.startswith(_CONTROL_PREFIXES)
+
+
+def delta_writes(
+    reader: Reader, headers: Sequence[CheckpointHeader], channels: Collection[str] | None = None
+) -> dict[int, dict[Write, int]]:
+    """By header id, what its step wrote to its `DeltaChannel`s: each write in order, with its row's id.
+
+    They are pending writes of the parent. A channel that the header holds a snapshot of has none.
+    """
+    wanted = {h.pk: [c for c in h.delta_channels() if channels is None or c in channels] for h in headers}
+    parents = [
+        CheckpointHeader(pk=header.parent_id, lineage=header.lineage, thread_ts=header.parent_ts or "")
+        for header in headers
+        if header.parent_id and wanted[header.pk]
+    ]
+    pending = reader.writes(parents, sorted({channel for each in wanted.values() for channel in each}))
+    return {
+        header.pk: {
+            write: row_id
+            for write, row_id in pending.get(header.parent_id or 0, {}).items()
+            if write.channel in wanted[header.pk]
+        }
+        for header in headers
+    }
 
 
 class LazyState:
@@ -60,7 +89,11 @@ class LazyState:
         return {channel: value for channel in channels if (value := self.known.get(channel)) is not None}
 
     def reducer(self, channel: str) -> Reducer:
-        return self.reducers.setdefault(channel, Reducer(channel))
+        if channel not in self.reducers:
+            workflow, namespace = self._reader.workflow, self.header.checkpoint_ns
+            found = (find(workflow, namespace, channel) for find in reducer_finders)
+            self.reducers[channel] = Reducer(channel, next(filter(None, found), None))
+        return self.reducers[channel]
 
     def weight(self, channel: str) -> int:
         """Roughly the bytes that `value` would still have to read."""
@@ -91,8 +124,8 @@ class Transition:
     def listed_differences(self, channel: str) -> Iterator[Difference]:
         """`differences` for a list of steps, which must not cost more as a `DeltaChannel` grows.
 
-        Once its snapshot is heavy, writes that look like additions are taken for that, and the list is
-        not read. Their positions then count from its end.
+        Once its snapshot is heavy, written messages are assumed to be new, and the list is not read. Their
+        positions then count from its end.
         """
         before, after = self.before, self.after
         if before and before.weight(channel) > _HEAVIEST_LISTED:
@@ -119,6 +152,8 @@ class Transition:
         old = before.value(channel)
         self._carry_over(before, channel)
         new = after.value(channel)
+        if (is_unreduced(old) or is_unreduced(new)) and (written := _items(self._writes, channel)):
+            return (Difference((channel, WRITES), "added", None, plain_item(item)) for item in written)
         if new is not None and (is_snapshot(new) or channel in after.derived):
             if old is None and content_of(new) in ([], {}):
                 return iter(())  # a `DeltaChannel` starts out empty
@@ -158,13 +193,13 @@ def derived_values(
 ) -> dict[int, State]:
     """By header id, the values of the `DeltaChannel`s that are between snapshots, where there are any."""
     deriving = parents_first([header for header in headers if header.delta_channels()])
-    writes = reader.writes(deriving, list({c for header in deriving for c in header.delta_channels()}))
+    writes = delta_writes(reader, deriving)
     states: dict[int | None, LazyState] = {}
     found = {}
     for header in deriving:
         state = states[header.pk] = LazyState(reader, header)
         if before := states.get(header.parent_id):
-            Transition(before, state, {}, writes[before.header.pk])  # spares reading the history again
+            Transition(before, state, {}, writes[header.pk])  # spares reading the history again
         if values := state.values([c for c in state.derived if channels is None or c in channels]):
             found[header.pk] = values
     return found

@@ -9,10 +9,10 @@ from chat.models import Tip
 from chat.pages.cards import Call, Card
 from chat.pages.steps.addresses import address, address_at
 from chat.pages.steps.changes import locator
-from chat.pages.steps.parts import FILES
 from chat.tree.entries import Entry
 from checkpoints.encoding.json import plain, plain_item
 from checkpoints.inspector import lineages
+from checkpoints.inspector.derived import FILES
 from checkpoints.inspector.states import LazyState
 from checkpoints.inspector.tasks import Task, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader

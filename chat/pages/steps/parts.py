@@ -17,6 +17,7 @@ from chat.pages.steps.addresses import StepQuery, address_at, checkpoint_of, cou
 from chat.pages.steps.changes import locator
 from checkpoints.encoding.json import plain, plain_fields, plain_item
 from checkpoints.inspector import steps
+from checkpoints.inspector.derived import FILES
 from checkpoints.inspector.differences import place
 from checkpoints.inspector.states import LazyState
 from checkpoints.models import CheckpointHeader
@@ -27,7 +28,6 @@ from workflows.conf import options
 from workflows.limits import storable
 from workflows.models import Workflow
 
-FILES = "files"
 _MESSAGES_PER_PAGE = 30
 _VERSIONS_PER_PAGE = 20
 

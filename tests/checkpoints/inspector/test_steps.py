@@ -170,31 +170,54 @@ def test_a_page_tells_what_a_write_did_to_a_long_derived_list(saver, monkeypatch
     assert [each.kind for each in last.changes.get("messages", [])] == kinds
 
 
-def test_derived_values_follow_the_usual_reducers(api, saver):
-    def merge(value, writes):
-        for write in writes:
-            value = {key: entry for key, entry in {**value, **write}.items() if entry is not None}
-        return value
+def merge_files(value, writes):
+    for write in writes:
+        value = {key: entry for key, entry in {**value, **write}.items() if entry is not None}
+    return value
 
+
+def test_messages_and_files_are_derived_without_the_graph(api, saver):
     class State(DeltaState):
-        files: Annotated[dict, DeltaChannel(merge)]
-        log: Annotated[list, DeltaChannel(lambda value, writes: [*value, *(x for w in writes for x in w)])]
+        files: Annotated[dict, DeltaChannel(merge_files)]
+        history: Annotated[list, DeltaChannel(add_batches)]
 
     graph = chain(
         State,
-        one=lambda _: {
-            "messages": AIMessage("B", id="b"),
-            "files": {"a": None, "c": 3},
-            "log": [{"id": "x"}],
-        },
-        two=lambda _: {"messages": [RemoveMessage(id="a"), AIMessage("B2", id="b")], "log": [{"id": "x"}]},
-        three=lambda _: {"files": Overwrite({"z": 1})},
+        one=lambda _: {"messages": AIMessage("B", id="b"), "files": {"a": None, "c": 3}},
+        two=lambda _: {"messages": [RemoveMessage(id="a"), AIMessage("B2", id="b")], "history": []},
+        three=lambda _: {"files": Overwrite({"z": 1}), "history": [AIMessage("H2", id="h")]},
     ).compile(saver)
-    graph.invoke({"messages": [HumanMessage("A", id="a")], "files": {"a": 1, "b": 2}, "log": [0]}, T)
+    said = {"messages": [HumanMessage("A", id="a")], "history": [AIMessage("H", id="h")]}
+    graph.invoke({**said, "files": {"a": 1, "b": 2}}, T)
     thread = api.thread()
     for step in steps(thread)[1:]:
         state, real = detail(thread, step)["state"], graph.get_state(at(step["thread_ts"])).values
-        assert state == {**real, "messages": [message.model_dump() for message in real["messages"]]}
+        assert state == {**real, **{name: [each.model_dump() for each in real[name]] for name in said}}
+
+
+class Tally(MessagesState):
+    total: Annotated[int, DeltaChannel(lambda value, writes: value + sum(writes), snapshot_frequency=3)]
+    seen: Annotated[set, DeltaChannel(lambda value, writes: value.union(*writes))]
+
+
+tally = chain(Tally, **{f"add{n}": lambda _, n=n: {"total": n, "seen": [n % 2]} for n in range(1, 6)})
+
+
+def test_a_channel_with_an_unknown_reducer_shows_its_writes(api, saver):
+    say(tally.compile(saver), "Count")
+    thread = api.thread()
+    found = [detail(thread, step) for step in steps(thread, channel="total")]
+    assert [each["state"]["total"] for each in found] == [
+        {"$writes": [1]},
+        {"$writes": [1, 2]},
+        6,
+        {"$snapshot": 6, "$writes": [4]},
+        {"$snapshot": 6, "$writes": [4, 5]},
+    ]
+    written = [(d["path"], d["new"]) for each in found for d in each["differences"] if "total" in d["path"]]
+    assert written == [(["total", "$writes"], n) for n in range(1, 6)]
+    derived = thread.get("checkpoints/")["results"][0]["derived_values"]
+    assert derived == {"total": found[-1]["state"]["total"], "seen": {"$writes": [[1], [0], [1], [0], [1]]}}
 
 
 def test_sends_are_named_and_an_error_belongs_to_the_state_that_it_started_from(api, saver):
