@@ -12,11 +12,12 @@ from django.utils.functional import cached_property
 
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import BytewiseTextField
-from checkpoints.encoding.json import plain_item
+from checkpoints.encoding.json import json_item, plain_item
 from threadfold import edits
 from threadfold.errors import BrokenChain
 from threadfold.values import NONE, Item, hash64
 from workflows.models import Workflow
+from workflows.secrets import is_secret, without_secrets
 
 # In a `BlobSource`, in place of a header's id: the header that holds it, whose id is not known until it
 # is stored; and the value `None`, which needs no blob.
@@ -27,6 +28,8 @@ UNCHECKED_LINK: dict[str, Any] = {
     "db_index": False,
     "related_name": "+",
 }
+# LangGraph's own metadata, whose keys are the names of channels and subgraphs, such as `fetch_token`.
+_KEYED_BY_GRAPH_NAMES = ("parents", "counters_since_delta_snapshot")
 
 
 def lineage_of(checkpoint_ns: str) -> int:
@@ -36,6 +39,12 @@ def lineage_of(checkpoint_ns: str) -> int:
 
 def unreadable(thread_ts: str, cause: str) -> BrokenChain:
     return BrokenChain(f"Checkpoint {thread_ts} cannot be read: {cause}.")
+
+
+def _item_without_secrets(item: Item) -> Item:
+    value = plain_item(item)
+    kept = without_secrets(value)
+    return item if kept == value else json_item(kept)
 
 
 class BlobSource(NamedTuple):
@@ -49,7 +58,7 @@ class HeaderContents(NamedTuple):
     """A header's `body` column."""
 
     fields: dict[str, Item]  # LangGraph's checkpoint, without its id and values
-    metadata: dict[str, Item]
+    metadata: dict[str, Item]  # with its secrets, for the owner's saver; all else reads `header.metadata`
     sources: dict[str, BlobSource]  # every channel on the way here, alive or not
 
     def encoded(self) -> bytes:
@@ -123,6 +132,15 @@ class CheckpointHeader(models.Model):
 
     def set_contents(self, contents: HeaderContents) -> None:
         self.body, self.contents = contents.encoded(), contents.stored_as(self.pk)
+
+    @property
+    def metadata(self) -> dict[str, Item]:
+        """The metadata without the secrets of its graph's config. Show, export and copy only this."""
+        return {
+            key: item if key in _KEYED_BY_GRAPH_NAMES else _item_without_secrets(item)
+            for key, item in self.contents.metadata.items()
+            if not is_secret(key)
+        }
 
     def metadata_value(self, key: str) -> Any:
         return plain_item(self.contents.metadata.get(key, NONE))

@@ -22,7 +22,8 @@ _BATCH = 100
 def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
     """Copy every checkpoint to `thread_id`, which must be new, empty or an earlier copy.
 
-    The copy belongs to `owner_id`, by default the source's owner.
+    Without `owner_id` it is the copy that the owner's saver asks for, which alone keeps the secrets in
+    the checkpoints' metadata.
     """
     with connections.write_transaction():
         source = Workflow.objects.locked(source.pk)
@@ -41,12 +42,12 @@ def copy(source: Workflow, thread_id: str, owner_id: Any = None) -> Workflow:
             raise Conflict(f"Thread {thread_id!r} already has checkpoints of its own.")
         reader = Reader(source, None)
         for step in reader.walk(reader.headers):
-            _write_again(reader, step, target)
+            _write_again(reader, step, target, keep_secrets=owner_id is None)
     target.reload()
     return target
 
 
-def _write_again(reader: Reader, step: Step, target: Workflow) -> None:
+def _write_again(reader: Reader, step: Step, target: Workflow, *, keep_secrets: bool) -> None:
     header, owner_id, thread_id = step.header, target.owner_id, target.thread_id
     if writes := reader.writes([header])[header.pk]:
         address = Address(thread_id, header.checkpoint_ns, header.thread_ts)
@@ -59,7 +60,7 @@ def _write_again(reader: Reader, step: Step, target: Workflow) -> None:
         sent_legacy=reader.legacy(header) if header.has_legacy else None,
         is_copy=True,
     )
-    fields, metadata = header.contents.fields, header.contents.metadata
+    fields, metadata = header.contents.fields, header.contents.metadata if keep_secrets else header.metadata
     record = Record(thread_id, header.checkpoint_ns, header.thread_ts, header.parent_ts, fields, metadata, {})
     write(owner_id, record, resolve=lambda _: content, current_thread=header.current_thread)
 
