@@ -5,7 +5,7 @@ of what it writes, which is more than is stored, and measures again when that su
 """
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -50,6 +50,8 @@ class _Usage:
         return time.monotonic() > self.expires or self.written_since >= max(room, 1)
 
 
+# The apps above this one add functions that give an owner's bytes in their own tables.
+other_usage: list[Callable[[Any], int]] = []
 _usages: dict[Any, _Usage] = {}
 _waived = ContextVar("quota_waived", default=False)
 
@@ -77,30 +79,36 @@ def admit(owner_id: Any, size: int = 0) -> None:
         usage = _usages[owner_id] = _Usage(measured, time.monotonic() + seconds)
         if had_room and measured >= quota:
             # The sum may include a copy or an import that the refusal below undoes.
-            _usages.pop(owner_id, None)
+            forget(owner_id)
     if usage.measured >= quota:
         raise TooLarge(
             f"This account stores {usage.measured:,} bytes, and its quota is {quota:,} "
-            "(THREADFOLD_QUOTA_BYTES). Delete conversations or branches to make room."
+            "(THREADFOLD_QUOTA_BYTES). Delete conversations, branches or store items to make room."
         )
     usage.written_since += size
 
 
 def stored_by(owner_id: Any) -> int:
     """Compressed bytes of checkpoints and pending writes, without the database's own overhead."""
-    return sum(
+    in_rows = sum(
         model._default_manager.filter(workflow__owner=owner_id).aggregate(
             size=Sum(Length(column), default=0)
         )["size"]
         for model, column in _PAYLOADS.items()
     )
+    return in_rows + sum(measure(owner_id) for measure in other_usage)
+
+
+def forget(owner_id: Any) -> None:
+    """Call it after a deletion, so that the owner's next write measures again."""
+    _usages.pop(owner_id, None)
 
 
 @receiver(post_delete, sender=Workflow)
 def _on_deletion(*, instance: Workflow, **_: Any) -> None:
-    _usages.pop(instance.owner_id, None)
+    forget(instance.owner_id)
 
 
 @receiver(history_rewritten)
 def _on_removal(*, workflow: Workflow, **_: Any) -> None:
-    _usages.pop(workflow.owner_id, None)
+    forget(workflow.owner_id)
