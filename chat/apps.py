@@ -1,5 +1,7 @@
 from django.apps import AppConfig
 
+from workflows import conf
+
 
 class ChatConfig(AppConfig):
     name = "chat"
@@ -7,4 +9,7 @@ class ChatConfig(AppConfig):
 
     def ready(self) -> None:
         from chat import receivers  # noqa: F401
+        from chat.engine import project
         from chat.search import texts  # noqa: F401
+
+        conf.project_graph_names = project.graph_names

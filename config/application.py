@@ -2,14 +2,15 @@
 
 from typing import Any
 
-from django.core.asgi import get_asgi_application
+import django
+
+from config.handler import Handler
 
 
 def layered() -> Any:
-    django = get_asgi_application()  # this sets Django up, which the imports below need
+    django.setup(set_prefix=False)  # the imports below load models
     from checkpoints.api.shortcut import SaverShortcut
     from config.lifespan import Lifespan
     from workflows.middleware.body_limit import BodyLimit
-    from workflows.middleware.quick_reads import QuickReads
 
-    return Lifespan(BodyLimit(SaverShortcut(QuickReads(django))))
+    return Lifespan(BodyLimit(SaverShortcut(Handler())))

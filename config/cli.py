@@ -4,6 +4,22 @@ import gc
 import os
 import sys
 from importlib import import_module
+from pathlib import Path
+
+from config import home
+
+# Any other command only reads or changes existing data, and so does `token` without `--create`.
+_CREATE_A_DATABASE = {"serve", "migrate"}
+_NEED_NO_DATABASE = {
+    "help",
+    "version",
+    "check",
+    "diffsettings",
+    "makemigrations",
+    "sendtestemail",
+    "spectacular",
+}
+_EXEMPTING_OPTIONS = {"--create", "--help", "-h", "--version"}
 
 
 def prepare_environment() -> None:
@@ -20,8 +36,22 @@ def _load_libraries() -> None:
     gc.enable()
 
 
+def _require_database(arguments: list[str]) -> None:
+    """Stop in the wrong folder. It runs before the settings load, since they would create a secret key."""
+    command = arguments[0] if arguments else "help"
+    exempt = command in _CREATE_A_DATABASE | _NEED_NO_DATABASE or _EXEMPTING_OPTIONS.intersection(arguments)
+    if not exempt and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
+        database = home.database_settings()
+        if "sqlite" in database["ENGINE"] and not Path(database["NAME"]).is_file():
+            sys.exit(
+                f"There is no database at {database['NAME']}. Run this in the server's folder, or set "
+                "THREADFOLD_HOME or DATABASE_URL. `threadfold migrate` starts a new database."
+            )
+
+
 def main() -> None:
     prepare_environment()
+    _require_database(sys.argv[1:])
     _load_libraries()
     # For THREADFOLD_AGENTS. Last on the path, so that a folder named `config` or `chat` hides nothing.
     sys.path.append(os.getcwd())

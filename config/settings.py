@@ -5,23 +5,24 @@ import socket
 import warnings
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
 from urllib.parse import urlparse
 
-from config import environment, secret_key
+from django.core.exceptions import ImproperlyConfigured
+
+from config import environment, home
 from workflows.conf import Options
+from workflows.db.postgresql.base import Connection
 
 _env = environment.env
 
 for _name in Options.__annotations__:
     globals()[f"THREADFOLD_{_name}"] = environment.value(f"THREADFOLD_{_name}", getattr(Options, _name))
 
-_home = Path(_env.str("THREADFOLD_HOME", ".threadfold")).expanduser().resolve()
-_home.mkdir(mode=0o700, parents=True, exist_ok=True)
+_home = home.folder()
 _url = urlparse(_env.str("THREADFOLD_URL", ""))
 
 DEBUG = _env.bool("THREADFOLD_DEBUG", False)
-SECRET_KEY = environment.text("THREADFOLD_SECRET_KEY") or secret_key.read_or_create(_home / "secret_key")
+SECRET_KEY = environment.text("THREADFOLD_SECRET_KEY") or home.secret_key()
 ALLOWED_HOSTS = environment.value("THREADFOLD_ALLOWED_HOSTS", ["localhost", "127.0.0.1", "[::1]"])
 if _url.hostname:
     ALLOWED_HOSTS.append(_url.hostname)
@@ -48,6 +49,7 @@ CORS_ALLOW_HEADERS = [
     "content-type",
     "idempotency-key",
     "last-event-id",
+    "prefer",
     "x-api-key",
     "*",  # a project's `auth` may read a header of its own
 ]
@@ -56,26 +58,39 @@ CORS_EXPOSE_HEADERS = [
     "Content-Location",
     "Location",
     "Retry-After",
+    "X-Pagination-Next",
+    "X-Pagination-Total",
     "X-Request-ID",
     "*",
 ]
 
-_database: dict[str, Any] = (
-    _env.db()
-    if _env.str("DATABASE_URL", "")
-    else {"ENGINE": "django.db.backends.sqlite3", "NAME": str(_home / "threadfold.sqlite3")}
-)
+_database = home.database_settings()
 _postgres = "postgresql" in _database["ENGINE"]
 if _postgres:
-    _pool = {"min_size": 1, "max_size": environment.value("THREADFOLD_POOL_SIZE", 20), "timeout": 10}
-    _pool["reconnect_timeout"] = 10  # or its pauses between tries grow as long as the outage has been
-    _prepare = 2 if _env.bool("THREADFOLD_PREPARED_STATEMENTS", True) else None
-    _database["OPTIONS"] = {"pool": _pool, "prepare_threshold": _prepare, **_database.get("OPTIONS", {})}
+    _pool_size = environment.value("THREADFOLD_POOL_SIZE", 20)
+    if _pool_size == 0:
+        raise ImproperlyConfigured("THREADFOLD_POOL_SIZE is 0. Give 1 or more.")
+    _database["ENGINE"] = "workflows.db.postgresql"
+    _database["OPTIONS"] = {
+        "pool": {
+            "connection_class": Connection,
+            "min_size": 1,
+            "max_size": _pool_size,
+            "timeout": 8,  # with the two seconds for checking a connection, a request waits for ten
+            "reconnect_timeout": 10,  # or the pauses between its tries grow as long as the outage
+        },
+        "connect_timeout": 5,
+        "keepalives_idle": 10,
+        "tcp_user_timeout": 30_000,  # milliseconds
+        "prepare_threshold": 2 if _env.bool("THREADFOLD_PREPARED_STATEMENTS", True) else None,
+        **_database.get("OPTIONS", {}),
+    }
     _database["DISABLE_SERVER_SIDE_CURSORS"] = True  # they do not survive PgBouncer
 else:
-    # With Django's defaults, a transaction that reads and then writes fails with "database is locked".
     _database["OPTIONS"] = {
+        "factory": home.PrivateSQLiteConnection,
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
+        # With the default, a transaction that reads and then writes fails with "database is locked".
         "transaction_mode": "IMMEDIATE",
         "timeout": 60,
     }
@@ -112,7 +127,6 @@ MIDDLEWARE = [
     *(["corsheaders.middleware.CorsMiddleware"] if _origins else []),
     "workflows.middleware.content_policy.content_security_policy",
     "django.middleware.common.CommonMiddleware",
-    "workflows.middleware.token_shortcut.token_shortcut",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -157,6 +171,8 @@ AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_CLIENT_IP_CALLABLE = "workflows.middleware.client_address.client_address"
 AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
 WAFFLE_ENABLE_ADMIN_PAGES = False  # `workflows` has its own, with a sentence on each flag
 

@@ -1,7 +1,9 @@
 import gc
 import os
 import socket
+import subprocess
 import threading
+from urllib.parse import urlsplit
 
 import pytest
 import uvicorn
@@ -9,6 +11,7 @@ from django.apps import apps
 from django.contrib.auth.management import create_permissions
 from django.contrib.contenttypes.management import create_contenttypes
 from django.contrib.contenttypes.models import ContentType
+from django.db import connection
 from django.db.backends.postgresql.operations import DatabaseOperations as PostgresOperations
 from django.db.models.signals import post_migrate
 from hypothesis import HealthCheck, settings
@@ -22,6 +25,7 @@ from config.application import layered
 from tests.support import postgres
 from tests.support.api import Api
 from tests.support.providers import Provider
+from tests.support.server import THREADFOLD
 from threadfold.cache import cache
 from workflows.flags import Flag
 
@@ -138,3 +142,32 @@ def provider(request, settings, monkeypatch):
         monkeypatch.setenv(f"{kind.upper()}_BASE_URL", server.url)
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def env(user):
+    """The environment of another process on the tests' database."""
+    database = connection.settings_dict
+    if connection.vendor == "sqlite":
+        url = f"sqlite:///{database['NAME']}"
+    else:
+        url = urlsplit(os.environ["DATABASE_URL"])._replace(path=f"/{database['NAME']}").geturl()
+    return {
+        **os.environ,
+        "DATABASE_URL": url,
+        "THREADFOLD_LOG_LEVEL": "warning",
+        "THREADFOLD_RUN_LEASE_SECONDS": "3",
+    }
+
+
+@pytest.fixture
+def threadfold(tmp_path):
+    """Runs the command in a process of its own, by default on a new SQLite installation."""
+
+    def run(*arguments, **variables):
+        env = {**os.environ, "THREADFOLD_HOME": str(tmp_path / "home"), "DATABASE_URL": "", **variables}
+        result = subprocess.run([*THREADFOLD, *map(str, arguments)], env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    return run

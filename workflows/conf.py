@@ -1,5 +1,6 @@
 """Threadfold's own settings. Each is the Django setting `THREADFOLD_<NAME>`, or the default here."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.conf import settings
@@ -46,6 +47,9 @@ class Options:
 
 options = Options()
 
+# The chat app replaces this, since it is the one that reads `langgraph.json`.
+project_graph_names: Callable[[], list[str]] = list
+
 
 def own_agents() -> dict[str, str]:
     """The user's own graphs: name -> `module:attribute`."""
@@ -54,4 +58,4 @@ def own_agents() -> dict[str, str]:
 
 
 def agent_names() -> list[str]:
-    return list(dict.fromkeys(["chat", "planner", "notes", *own_agents()]))
+    return list(dict.fromkeys([*project_graph_names(), "chat", "planner", "notes", *own_agents()]))

@@ -12,7 +12,7 @@ _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 def storable(text: str) -> str:
-    """`text` as a text column can hold it."""
+    """Replace the characters that a text column cannot hold."""
     return _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -77,9 +77,7 @@ def check_new_messages(count: int) -> None:
 
 
 def json_items(data: bytes) -> int:
-    """About how many values JSON holds, without building them. Three bytes of it can take a hundred."""
-    if not (encoding := json.detect_encoding(data)).startswith("utf-8"):  # `json.loads` takes UTF-16 too
-        data = data.decode(encoding, "replace").encode()
+    """Estimate how many values JSON holds without parsing it, which can take 30 times its size in memory."""
     unescaped = data.replace(b"\\\\", b"").replace(b'\\"', b"")
     strings = unescaped.count(b'"') // 2
     if strings > 2 * options.MAX_ITEMS:  # even if half of them are keys
@@ -92,7 +90,7 @@ def parse_json(field: str, data: bytes) -> Any:
     if len(data) > options.MAX_ITEMS:
         check_item_count(field, json_items(data))
     try:
-        return json.loads(data)
+        return json.loads(data.decode("utf-8-sig", "surrogatepass"))
     except RecursionError:
         raise _too_deep(field) from None
     except ValueError as error:

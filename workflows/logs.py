@@ -37,7 +37,7 @@ class Formatter(logging.Formatter):
 
 
 def start_request() -> Callable[[str, str, str, int], str]:
-    """Call it as a request arrives. What it gives logs and counts the answer, and gives the request's id."""
+    """Begin a request. The function that it returns logs and counts the response, and returns an id."""
     request_id, started = secrets.token_hex(6), time.monotonic()
     start_context(request=request_id)
 

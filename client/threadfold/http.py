@@ -2,16 +2,15 @@
 
 import json
 import os
-import time
+import random
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote, urljoin
 from urllib.request import getproxies, proxy_bypass
 
 import certifi
 import ormsgpack
-import tenacity
 import urllib3
 
 from threadfold import errors
@@ -22,13 +21,19 @@ ROUTES = "/api/v1/saver/"
 _WORTH_REPEATING = (408, 429, 502, 503, 504)
 _CONNECTIONS_KEPT = 32
 _LONGEST_WAIT = 120  # seconds, whatever `Retry-After` asks for
-_BACK_OFF = tenacity.wait_exponential_jitter(initial=0.2, max=5, jitter=0.2)
+_LONGEST_BACKOFF = 5
 
 
-class _Later(errors.Unavailable):
-    """The server, or a proxy in front of it, asks for the call again in so many `seconds`."""
+class _Retry(urllib3.Retry):
+    """Older releases of urllib3 have no options for these limits or for jitter."""
 
-    seconds = 0.0
+    def get_backoff_time(self) -> float:
+        return min(super().get_backoff_time(), _LONGEST_BACKOFF) + random.uniform(0, 0.2)
+
+    def get_retry_after(self, response: "urllib3.BaseHTTPResponse") -> float | None:
+        with suppress(urllib3.exceptions.InvalidHeader):
+            return max(self.get_backoff_time(), min(super().get_retry_after(response) or 0, _LONGEST_WAIT))
+        return None
 
 
 class Connection:
@@ -46,13 +51,13 @@ class Connection:
             headers={"Authorization": f"Bearer {token}", "Content-Type": MEDIA_TYPE},
             timeout=urllib3.Timeout(connect=min(timeout, 5), read=timeout),
             maxsize=_CONNECTIONS_KEPT,
-            retries=False,
-        )
-        self._retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception_type(errors.Unavailable),
-            stop=tenacity.stop_after_attempt(retries + 1),
-            wait=_pause,
-            reraise=True,
+            retries=_Retry(
+                retries,
+                allowed_methods=["POST"],  # every call is safe to repeat
+                status_forcelist=_WORTH_REPEATING,
+                backoff_factor=0.2,
+                raise_on_status=False,
+            ),
         )
 
     def close(self) -> None:
@@ -62,15 +67,13 @@ class Connection:
         return self.post(operation, to_wire(arguments))
 
     def post(self, operation: str, body: bytes) -> Any:
-        return self._retrying.copy()(self._post_once, operation, body)
-
-    def _post_once(self, operation: str, body: bytes) -> Any:
         try:
             response = self._http.urlopen(
                 "POST", f"{self._url}{ROUTES}{operation}/", body=body, redirect=False
             )
         except urllib3.exceptions.HTTPError as error:
-            raise errors.Unavailable(f"Cannot reach Threadfold at {self._url}: {error!r}") from error
+            cause = error.reason if isinstance(error, urllib3.exceptions.MaxRetryError) else error
+            raise errors.Unavailable(f"Cannot reach Threadfold at {self._url}: {cause!r}") from error
         if response.status == 200 and response.headers.get("Content-Type") == MEDIA_TYPE:
             return unpack(response.data)
         raise self._refusal(response, len(body))
@@ -83,9 +86,9 @@ class Connection:
                 "`threadfold token USER` prints a new one."
             )
         if status in _WORTH_REPEATING:
-            later = _Later(str(own or f"Threadfold at {self._url} is unavailable (HTTP {status})."))
-            later.seconds = _retry_after(response)
-            return later
+            return errors.Unavailable(
+                str(own or f"Threadfold at {self._url} is unavailable (HTTP {status}).")
+            )
         if own:
             return own
         if status == 413:
@@ -109,12 +112,26 @@ def _pool(url: str, **options: Any) -> urllib3.PoolManager:
         options["ca_certs"] = certifi.where()
     server, proxies = urllib3.util.parse_url(url), getproxies()
     proxy = proxies.get(str(server.scheme)) or proxies.get("all")
-    if not proxy or proxy_bypass(str(server.netloc)):
+    if not proxy or proxy_bypass(str(server.netloc)) or _in_ranges(str(server.host), proxies.get("no", "")):
         return urllib3.PoolManager(**options)
     proxy = proxy if "://" in proxy else f"http://{proxy}"
-    login = urllib3.util.parse_url(proxy).auth
+    scheme, login, *_ = urllib3.util.parse_url(proxy)
+    if scheme not in ("http", "https"):
+        raise errors.Invalid(
+            f"The environment names a {scheme} proxy, but RemoteSaver can use only an HTTP or HTTPS proxy. "
+            f"Set {str(server.scheme).upper()}_PROXY to one, or add {server.host} to NO_PROXY."
+        )
     proxy_headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
     return urllib3.ProxyManager(proxy, proxy_headers=proxy_headers, **options)
+
+
+def _in_ranges(host: str, no_proxy: str) -> bool:
+    """`proxy_bypass` matches names and single addresses, but not a range such as 10.0.0.0/8."""
+    for entry in no_proxy.split(","):
+        with suppress(ValueError):
+            if ip_address(host.strip("[]")) in ip_network(entry.strip(), strict=False):
+                return True
+    return False
 
 
 def to_wire(data: Any) -> bytes:
@@ -131,17 +148,3 @@ def _own_refusal(response: "urllib3.BaseHTTPResponse") -> errors.ThreadfoldError
         return errors.from_answer(body["code"], body["detail"], response.status)
     except (ValueError, LookupError, TypeError):
         return None
-
-
-def _retry_after(response: "urllib3.BaseHTTPResponse") -> float:
-    """The header holds seconds, or a date."""
-    given = response.headers.get("Retry-After", "")
-    with suppress(ValueError):
-        return int(given) if given.isdigit() else parsedate_to_datetime(given).timestamp() - time.time()
-    return 0
-
-
-def _pause(state: tenacity.RetryCallState) -> float:
-    error = state.outcome.exception() if state.outcome else None
-    asked = error.seconds if isinstance(error, _Later) else 0
-    return max(_BACK_OFF(state), min(asked, _LONGEST_WAIT))

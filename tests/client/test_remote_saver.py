@@ -5,6 +5,7 @@ import threading
 import time
 from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
 from urllib.parse import urljoin
 
 import httpx
@@ -110,11 +111,18 @@ def test_chunks_that_go_between_two_requests_are_sent_again(url, api, monkeypatc
 
 def test_behind_a_proxy_each_refusal_says_what_it_is(proxy, api, monkeypatch):
     pauses = []
-    monkeypatch.setattr("tenacity.nap.time", type("Clock", (), {"sleep": pauses.append}))
+    monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=pauses.append, time=time.time))
     saver, in_a_minute = RemoteSaver(proxy.url, api.token), formatdate(time.time() + 60, usegmt=True)
     proxy.faults += [408, (429, {"Retry-After": "7"}), (503, {"Retry-After": in_a_minute})]
+    proxy.faults += [(503, {"Retry-After": "86400"}), (503, {"Retry-After": "soon"})]
     assert saver.get_tuple(T) is None
-    assert pauses == [pytest.approx(0.3, abs=0.11), 7, pytest.approx(45, abs=15)]
+    assert pauses == [
+        pytest.approx(0.1, abs=0.11),
+        7,
+        pytest.approx(45, abs=15),
+        120,
+        pytest.approx(3.3, abs=0.11),
+    ]
     proxy.faults += [413, (308, {"Location": "https://chat.example.com/api/v1/saver/get/"}), 404]
     with pytest.raises(TooLarge, match="proxy"):
         saver.get_tuple(T)
@@ -131,6 +139,27 @@ def test_it_goes_through_the_environments_proxy(proxy, url, api, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     assert RemoteSaver(url, api.token).get_tuple(T) is None
     assert len(proxy.sizes) == 1
+
+
+@pytest.mark.parametrize(
+    ("no_proxy", "is_proxied"),
+    [("127.0.0.0/8", False), ("example.com, 10.0.0.0/8 , 127.0.0.9/24", False), ("10.0.0.0/8,::1/128", True)],
+)
+def test_no_proxy_takes_ranges(proxy, url, api, monkeypatch, no_proxy, is_proxied):
+    monkeypatch.setenv("http_proxy", proxy.url)
+    monkeypatch.setenv("no_proxy", no_proxy)
+    assert RemoteSaver(url, api.token).get_tuple(T) is None
+    assert bool(proxy.sizes) == is_proxied
+
+
+def test_a_socks_proxy_is_refused_by_name_unless_the_server_is_exempt(proxy, url, api, monkeypatch):
+    monkeypatch.setenv("http_proxy", proxy.url.replace("http://", "socks5h://ada:private@"))
+    monkeypatch.setenv("no_proxy", "")
+    with pytest.raises(ThreadfoldError, match=r"socks5h proxy.*add 127\.0\.0\.1 to NO_PROXY") as raised:
+        RemoteSaver(url, api.token)
+    assert "private" not in str(raised.value)
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    assert RemoteSaver(url, api.token).get_tuple(T) is None
 
 
 def test_it_gives_up_on_a_server_that_hangs_or_is_away(proxy, api):
@@ -157,6 +186,7 @@ def test_the_server_refuses_a_malformed_call(api, body):
     assert api.client.post("/api/v1/saver/get/", body, "application/msgpack").status_code == 400
 
 
+@pytest.mark.slow
 def test_a_new_process_without_django_resumes_an_interrupt(url, api):
     say(graphs.nested_approval.compile(RemoteSaver(url, api.token)), "hi")
     assert api.thread().status == "input_required"

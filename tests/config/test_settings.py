@@ -37,11 +37,37 @@ def test_a_bad_number_is_refused_by_name(settings_with, name, value):
         settings_with(**{name: value})
 
 
+@pytest.mark.slow
 def test_the_command_reports_it_in_one_line():
     env = {**os.environ, "THREADFOLD_POOL_SIZE": "many", "DATABASE_URL": "postgresql:///unused"}
     result = subprocess.run([*THREADFOLD, "verify"], env=env, capture_output=True, text=True)
     [line] = result.stderr.splitlines()
     assert (result.returncode, line.partition(".")[0]) == (1, "THREADFOLD_POOL_SIZE is 'many'")
+
+
+def test_a_pool_without_connections_is_refused_by_name(settings_with, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgresql:///unused")
+    with pytest.raises(ImproperlyConfigured, match="THREADFOLD_POOL_SIZE is 0"):
+        settings_with(POOL_SIZE="0")
+
+
+@pytest.mark.parametrize(
+    ("url", "backend", "encryption"),
+    [
+        ("", "dummy", []),
+        ("smtps://ada:secret@mail.example.com:465", "smtp", ["EMAIL_USE_SSL"]),
+        ("smtps://mail.example.com", "smtp", ["EMAIL_USE_SSL"]),
+        ("smtps://mail.example.com:587", "smtp", ["EMAIL_USE_TLS"]),
+        ("smtp+tls://mail.example.com:587", "smtp", ["EMAIL_USE_TLS"]),
+    ],
+)
+def test_the_mail_url_decides_the_backend_and_its_encryption(
+    settings_with, monkeypatch, url, backend, encryption
+):
+    monkeypatch.setenv("EMAIL_URL", url)
+    loaded = settings_with()
+    assert loaded["EMAIL_BACKEND"] == f"django.core.mail.backends.{backend}.EmailBackend"
+    assert [name for name in loaded if name.startswith("EMAIL_USE_")] == encryption
 
 
 def test_an_empty_number_is_the_default(settings_with):
@@ -61,7 +87,9 @@ def test_values_are_read_as_typed(settings_with, monkeypatch, tmp_path):
 
 
 def test_the_manual_lists_every_variable_and_no_other():
-    in_settings = re.findall(r'"(THREADFOLD_[A-Z_]+)"', (ROOT / "config/settings.py").read_text())
+    in_settings = re.findall(
+        r'"(THREADFOLD_[A-Z_]+)"', "".join(map(Path.read_text, ROOT.glob("config/*.py")))
+    )
     known = {*in_settings, *(f"THREADFOLD_{name}" for name in Options.__annotations__)}
     listed = set(re.findall(r"THREADFOLD_[A-Z_]+", (ROOT / "docs/configuration.md").read_text()))
     assert listed == known | {"THREADFOLD_CACHE_BYTES"}  # the client reads that one

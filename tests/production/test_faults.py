@@ -178,8 +178,9 @@ def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agen
     assert "All can be read" in command("verify")
 
 
-def test_200_open_streams_starve_nothing(api, client):
+def test_200_open_streams_hold_no_thread_each_and_starve_nothing(api, client):
     watched, other = api.create(), api.create()
+    threads_before = threading.active_count()
     with ExitStack() as stack:
         address = ("127.0.0.1", client.base_url.port)
         sockets = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(200)]
@@ -187,6 +188,7 @@ def test_200_open_streams_starve_nothing(api, client):
             each.sendall(raw_get(watched, "events/"))
         streams = [stack.enter_context(each.makefile("rb")) for each in sockets]
         assert all(any(b"idle" in line for line in stream) for stream in streams)
+        eventually(lambda: threading.active_count() < threads_before + 40)  # asyncio shares up to 32
         assert (
             client.post(f"{other.path}messages/?wait=true", json={"content": "Say 1"}).json()["status"]
             == "succeeded"

@@ -2,10 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from typing import ParamSpec, TypeVar
 
+import psycopg
 from django.db import DEFAULT_DB_ALIAS, Error, connections, transaction
 from django.db.backends.base.base import BaseDatabaseWrapper
 
@@ -34,15 +35,18 @@ def with_db_connection(function: Callable[P, R]) -> Callable[P, R]:
     """
 
     @wraps(function)
-    def borrower(*args: P.args, **kwargs: P.kwargs) -> R:
-        # After a restart of the database the first try finds a dead connection, and the second a new one.
-        if not current().in_atomic_block:
-            with suppress(Unavailable), explaining(), _borrowed():
+    def with_connection(*args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            with explaining(), _borrowed():
                 return function(*args, **kwargs)
+        except Unavailable as error:
+            if isinstance(error, failures.TimedOut) or current().in_atomic_block:
+                raise
+        # After a restart of the database, the first try finds a dead connection and the second a new one.
         with explaining(), _borrowed():
             return function(*args, **kwargs)
 
-    return borrower
+    return with_connection
 
 
 @contextmanager
@@ -61,14 +65,14 @@ def _borrowed() -> Iterator[None]:
         yield
     finally:
         connections[DEFAULT_DB_ALIAS] = own
-        if lent.vendor != "sqlite":  # SQLite has no pool to return it to, so `_idle` is its pool
+        if lent.vendor != "sqlite":  # PostgreSQL's goes back to the pool, and SQLite's stays open in `_idle`
             lent.close()
         _idle.append(lent)
 
 
 @with_db_connection
 def ping() -> None:
-    """`Unavailable` unless the database answers."""
+    """Raise `Unavailable` unless the database answers."""
     with current().cursor() as cursor:
         cursor.execute("SELECT 1")
 
@@ -80,18 +84,16 @@ def release() -> None:
 
 
 def explained(error: Exception) -> Exception:
-    """A failure of the database as an error that names its cause. Any other error is given back."""
+    """Turn a failure of the database into an error that names its cause. Return any other as it is."""
     explanation = failures.explain(error, current())
-    if isinstance(explanation, Unavailable):  # drop the connections that a restart has broken
+    if isinstance(explanation, Unavailable):  # this thread's connection may be broken
         release()
-        if pool := getattr(current(), "pool", None):
-            pool.check()
     return explanation or error
 
 
 @contextmanager
 def explaining() -> Iterator[None]:
-    """Raise a failure of the database as it is `explained`."""
+    """Replace a failure of the database with the error that `explained` returns for it."""
     try:
         yield
     except Error as error:
@@ -102,15 +104,15 @@ def explaining() -> Iterator[None]:
 
 @contextmanager
 def write_transaction() -> Iterator[None]:
-    """A transaction that writes, or a part of the one that is open."""
+    """Open a transaction that writes, or a savepoint if a transaction is open."""
     connection = current()
-    with ExitStack() as turn:
+    with ExitStack() as lock:
         # SQLite makes a second writer sleep and poll, which can starve it. A lock wakes it at once.
-        if queues := connection.vendor == "sqlite" and not connection.in_atomic_block:
-            turn.enter_context(_sqlite_writer)
+        if takes_lock := connection.vendor == "sqlite" and not connection.in_atomic_block:
+            lock.enter_context(_sqlite_writer)
         with transaction.atomic():
-            if queues:
-                transaction.on_commit(turn.close)  # before the other hooks, which may write or send mail
+            if takes_lock:
+                transaction.on_commit(lock.close)  # before the other hooks, which may write or send mail
             yield
 
 
@@ -120,14 +122,9 @@ def one_process_at_a_time() -> Iterator[None]:
     if not is_postgres():
         yield
         return
-    # On a connection of its own and for one transaction, so that it also holds behind PgBouncer.
-    guard = connections.create_connection(DEFAULT_DB_ALIAS)
-    try:
-        with guard.cursor() as cursor:
-            cursor.execute("BEGIN; SELECT pg_advisory_xact_lock(hashtext('threadfold'))")
-            try:
-                yield
-            finally:
-                cursor.execute("COMMIT")
-    finally:
-        guard.close()
+    # The lock lasts for one transaction, so that it also holds behind PgBouncer. Its connection is not
+    # from the pool, which may have only the one that the work needs.
+    current().ensure_connection()  # so that a failure to connect is one of Django's errors
+    with psycopg.connect(**current().get_connection_params()) as guard:
+        guard.execute("SELECT pg_advisory_xact_lock(hashtext('threadfold'))")
+        yield

@@ -4,15 +4,12 @@ from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.utils.deprecation import MiddlewareMixin
 
 from threadfold.errors import Unavailable
-from workflows.db import connections
+from workflows.db import connections, statements
 from workflows.db.failures import DatabaseFault, check_space
-from workflows.models import Workflow
 from workflows.refusals import error_body, error_headers
 
 
 class OutageMiddleware(MiddlewareMixin):
-    async_capable = False  # as the last middleware, it keeps all those before it in one thread
-
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
         error = connections.explained(exception)
         if not isinstance(error, (Unavailable, DatabaseFault)):
@@ -24,6 +21,7 @@ class OutageMiddleware(MiddlewareMixin):
 
 
 def healthz(request: HttpRequest) -> HttpResponse:
-    Workflow.objects.exists()
+    lock = " FOR UPDATE" if connections.is_postgres() else ""  # a read-only server refuses it
+    statements.query(f"SELECT 1 FROM workflows_workflow WHERE id = 0{lock}")
     check_space(connections.current())
     return JsonResponse({"status": "ok"})

@@ -10,7 +10,7 @@ from django.contrib.auth import get_user_model
 from django.core.management import CommandError, CommandParser, call_command
 from uvicorn.supervisors import Multiprocess
 
-from chat.agents.registry import graph_for
+from chat.engine import graphs, project
 from chat.engine.dispatch import check_runner
 from chat.transcripts import demo
 from workflows import conf, metrics
@@ -42,8 +42,7 @@ class Command(ThreadfoldCommand):
             raise CommandError("--workers must be 1, or more with PostgreSQL. Set DATABASE_URL to use that.")
         check_runner()
         metrics.start_afresh()
-        for name in conf.agent_names():
-            graph_for(name)
+        graphs.load_all()
         try:
             socket.create_server(
                 (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -87,6 +86,7 @@ def _serve(host: str, port: int, workers: int) -> None:
     if workers == 1:
         uvicorn.run(application, **how)
     else:
+        project.restore_environment()
         config = uvicorn.Config(application, **how)
         _Supervisor(config, sockets=[config.bind_socket()]).run()
 

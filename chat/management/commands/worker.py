@@ -3,6 +3,7 @@ from typing import Any
 
 from django.core.management import CommandError, CommandParser
 
+from chat.engine import graphs
 from chat.engine.dispatch import start_janitor
 from workflows.db import connections
 from workflows.management.base import ThreadfoldCommand
@@ -21,6 +22,7 @@ class Command(ThreadfoldCommand):
             raise CommandError("--concurrency must be at least 1.")
         from chat.tasks import work  # its app is installed only on PostgreSQL
 
+        graphs.load_all()
         connections.release()
         start_janitor()
         asyncio.run(work(concurrency))
