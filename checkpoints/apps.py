@@ -7,3 +7,4 @@ class CheckpointsConfig(AppConfig):
 
     def ready(self) -> None:
         from checkpoints.inspector import findable  # noqa: F401
+        from checkpoints.packing import sequences  # noqa: F401

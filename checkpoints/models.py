@@ -5,7 +5,7 @@ table. Links between rows have no constraint: the workflow's lock guards them, a
 """
 
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from django.db import models
 from django.utils.functional import cached_property
@@ -28,6 +28,7 @@ UNCHECKED_LINK: dict[str, Any] = {
     "db_index": False,
     "related_name": "+",
 }
+_Row = TypeVar("_Row", bound=models.Model)
 # LangGraph's own metadata, whose keys are the names of channels and subgraphs, such as `fetch_token`.
 _KEYED_BY_GRAPH_NAMES = ("parents", "counters_since_delta_snapshot")
 
@@ -74,7 +75,18 @@ class HeaderContents(NamedTuple):
         return HeaderContents(self.fields, self.metadata, sources)
 
 
-class ReconstructionManager(models.Manager["CheckpointHeader"]):
+class _Rows(models.Manager[_Row]):
+    """Django derives related managers from this one, so `workflow.headers` and its like unpack first."""
+
+    def get_queryset(self) -> models.QuerySet[_Row]:
+        from checkpoints.packing.unpacking import unpack  # late, since it imports these models
+
+        if isinstance(workflow := getattr(self, "instance", None), Workflow):
+            unpack(workflow)
+        return super().get_queryset()
+
+
+class ReconstructionManager(_Rows["CheckpointHeader"]):
     """States and changes as plain JSON. It imports the reader late, since that imports these models."""
 
     def state(
@@ -189,6 +201,8 @@ class CheckpointBlob(models.Model):
     channel = models.TextField()
     data = models.BinaryField()
 
+    objects = _Rows()
+
     class Meta:
         indexes = [models.Index(fields=["workflow", "header"], name="blob_header")]
 
@@ -205,6 +219,8 @@ class LegacyCheckpoint(models.Model):
     )
     data = models.BinaryField()
 
+    objects = _Rows()
+
 
 class CheckpointWrite(models.Model):
     """A pending write. It names its checkpoint by id, because it can arrive first."""
@@ -216,6 +232,8 @@ class CheckpointWrite(models.Model):
     task_id = models.BinaryField()
     channel = models.TextField()
     data = models.BinaryField()  # see `checkpoints.encoding.pending`
+
+    objects = _Rows()
 
     class Meta:
         constraints = [
@@ -236,5 +254,22 @@ class CheckpointChunk(models.Model):
     data = models.BinaryField()
     pk = models.CompositePrimaryKey("workflow", "number")
 
+    objects = _Rows()
+
     class Meta:
         constraints = [models.UniqueConstraint(fields=["digest", "workflow"], name="chunk_digest")]
+
+
+class ArchivePart(models.Model):
+    """Rows of a packed workflow, compressed together. The other columns spare a query from opening it."""
+
+    workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="archive_parts", db_index=False)
+    row_bytes = models.BigIntegerField(help_text="Bytes of data that the rows took in their tables.")
+    full_size = models.BigIntegerField(help_text="Bytes of the whole states, serialised.")
+    highest_id = models.BigIntegerField(help_text="The highest row id of any table.")
+    number = models.IntegerField()
+    checkpoints = models.IntegerField()
+    oldest_ts = BytewiseTextField(null=True)  # NULL if this part holds no header
+    newest_ts = BytewiseTextField(null=True)
+    data = models.BinaryField()  # see `checkpoints.packing.archive`
+    pk = models.CompositePrimaryKey("workflow", "number")

@@ -67,8 +67,7 @@ def decode(stored: bytes) -> Any:
 
 def to_row(content: bytes | ChunkList) -> bytes:
     if isinstance(content, ChunkList):
-        gaps = [number - before for before, number in pairwise([0, *content.numbers])]
-        encoding, data = CHUNKS, _compressed(pack([content.checksum, gaps, content.head, content.tail]))
+        encoding, data = CHUNKS, _compressed(pack(as_gaps(content)))
     elif len(content) < _TOO_SHORT_TO_SHRINK:
         encoding, data = RAW, content
     else:
@@ -87,9 +86,17 @@ def from_row(stored: bytes) -> bytes | ChunkList:
         return data
     decompress = _contexts.decompress_first if encoding == FIRST_ZSTD else _contexts.decompress
     content = decompress(zstandard.FRAME_HEADER + data)
-    if encoding != CHUNKS:
-        return content
-    checksum, gaps, head, tail = unpack(content)
+    return from_gaps(unpack(content)) if encoding == CHUNKS else content
+
+
+def as_gaps(content: ChunkList) -> list[Any]:
+    """A list of chunks as it is stored: with the differences between its numbers, which compress well."""
+    gaps = [number - before for before, number in pairwise([0, *content.numbers])]
+    return [content.checksum, gaps, content.head, content.tail]
+
+
+def from_gaps(stored: list[Any]) -> ChunkList:
+    checksum, gaps, head, tail = stored
     return ChunkList(list(accumulate(gaps)), checksum, head, tail)
 
 

@@ -8,8 +8,10 @@ from django.apps import apps
 from django.contrib.auth import get_user_model
 from django.db.models import Sum
 from django.db.models.functions import Length
+from django.template.defaultfilters import filesizeformat
 
 from checkpoints.models import (
+    ArchivePart,
     CheckpointBlob,
     CheckpointChunk,
     CheckpointHeader,
@@ -29,6 +31,11 @@ _SUMS: dict[Any, dict[str, Sum]] = {
     LegacyCheckpoint: {"legacy": Sum(Length("data"))},
     CheckpointWrite: {"writes": Sum(Length("data"))},
     CheckpointChunk: {"chunks": Sum(Length("data"))},
+    ArchivePart: {
+        "archives": Sum(Length("data")),
+        "archived_rows": Sum("row_bytes"),
+        "full_snapshots": Sum("full_size"),
+    },
 }
 
 
@@ -40,12 +47,14 @@ class Sizes(NamedTuple):
     legacy: int = 0
     writes: int = 0
     chunks: int = 0  # shared by blobs and pending writes
+    archives: int = 0  # of packed workflows, with their pending writes
+    archived_rows: int = 0  # what the rows in those archives took before
     full_snapshots: int = 0  # what the states would take if each were stored whole
 
     @property
     def stored(self) -> int:
         """What the states take. Pending writes are apart, since full snapshots would need them too."""
-        return self.headers + self.blobs + self.legacy + self.chunks
+        return self.headers + self.blobs + self.legacy + self.chunks + self.archives
 
     @property
     def total(self) -> int:
@@ -68,12 +77,26 @@ class Storage(NamedTuple):
 
     sizes: Sizes
     on_disk: int
+    packed: int  # how many workflows
     workflows: list[tuple[Workflow, Sizes]]
     owners: list[tuple[Any, Sizes]]
 
 
 def workflow_sizes(workflow: Workflow) -> Sizes:
     return _sum(_by_workflow(workflow=workflow).values())
+
+
+def checkpoint_count(workflows: Iterable[Workflow]) -> int:
+    """It counts those in archives too, and unpacks nothing."""
+    archived = ArchivePart.objects.filter(workflow__in=workflows).aggregate(
+        count=Sum("checkpoints", default=0)
+    )
+    return int(CheckpointHeader.objects.filter(workflow__in=workflows).count() + archived["count"])
+
+
+def in_units(count: int) -> str:
+    """A number of bytes, for a terminal."""
+    return filesizeformat(count).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def storage(largest: int) -> Storage:
@@ -87,6 +110,7 @@ def storage(largest: int) -> Storage:
     return Storage(
         _sum(by_workflow.values()),
         database_size(),
+        Workflow.objects.filter(packed=True).count(),
         _largest(by_workflow, Workflow.objects.select_related("owner"), largest),
         _largest(by_owner, get_user_model()._default_manager, largest),
     )

@@ -13,9 +13,11 @@ from workflows.models import Workflow
 
 
 def verify(workflow: Workflow) -> list[str]:
-    """One sentence for each fault, which names its checkpoint."""
+    """One sentence for each fault, which names its checkpoint or its archive. A packed workflow stays so."""
     try:
-        return consistent_read(workflow, lambda: list(_verify(workflow)))
+        return consistent_read(workflow, lambda: list(_verify(workflow)), keep_packed=True)
+    except BrokenChain as error:  # its archive is damaged
+        return [str(error)]
     except NotFound:  # it has been deleted meanwhile
         return []
 

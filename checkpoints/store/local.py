@@ -13,7 +13,7 @@ from checkpoints.store import listing, removal, rewrite
 from checkpoints.store.blobs import Base
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
-from checkpoints.store.threads import find_header
+from checkpoints.store.threads import find_header, find_thread
 from checkpoints.store.writer import Content, write
 from threadfold.edits import Edit, apply
 from threadfold.errors import NotFound, UnknownParent
@@ -66,6 +66,8 @@ class LocalStore:
     def search(self, search: Search) -> Found:
         headers: list[CheckpointHeader] = []
         cursor, size = None, 0
+        if search.thread_id is not None:
+            find_thread(self.owner_id, search.thread_id)  # it unpacks the thread
         for header in listing.matching(self.owner_id, search):
             headers.append(header)
             size += header.full_size
@@ -78,7 +80,7 @@ class LocalStore:
         records: dict[int, Record] = {}
         for workflow, own in ids.items():
             with suppress(NotFound):
-                records.update(consistent_read(workflow, partial(_records, workflow, own)))
+                records.update(consistent_read(workflow, partial(_records, workflow, own), keep_packed=True))
         return Found([records[header.pk] for header in headers if header.pk in records], cursor)
 
     @with_db_connection

@@ -14,7 +14,7 @@ from workflows.db.statements import columns
 _HEADER = columns(CheckpointHeader, "h")
 # What a write needs of its workflow. The other fields load on first use.
 _WORKFLOW = """id, owner_id, thread_id, title, status, incremental, newest_ts, halted_ts, has_orphans,
-    message_channel, index_stale, generation, write_count"""
+    message_channel, index_stale, generation, write_count, packed"""
 
 
 @cache
@@ -59,15 +59,18 @@ def header(by_id: bool) -> str:
 
 @cache
 def header_of_thread(by_id: bool) -> str:
-    """`header`, for a workflow that is known by its owner and `thread_id`, with its `generation`."""
-    workflow = "FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s"
+    """A workflow that is known by its owner and `thread_id`, with its `header` or else with NULLs."""
     return f"""
-    SELECT {_HEADER}, (SELECT generation {workflow}) AS generation
-    {_one_header(f"(SELECT id {workflow})", by_id)}
+    SELECT {_HEADER}, w.id AS found_id, w.generation, w.packed FROM workflows_workflow w
+    LEFT JOIN checkpoints_checkpointheader h ON h.id = (SELECT h.id {_one_header("w.id", by_id)})
+    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s
     """
 
 
-WORKFLOW_ID = "SELECT id FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s"
+WORKFLOW_OF_THREAD = """
+SELECT id, packed FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s
+"""
+IS_PACKED = "SELECT 1 FROM workflows_workflow WHERE id = %s AND packed"
 
 BARE_HEADERS = f"""
 SELECT {columns(CheckpointHeader, "h", without=("body", "channel_keys"))}
@@ -101,12 +104,12 @@ RETURNING workflow_id
 
 @cache
 def insert_writes(count: int) -> str:
-    """PostgreSQL only. It finds the workflow itself, and stores nothing if that is missing or going."""
+    """PostgreSQL only. It finds the workflow itself, and stores nothing if that is missing or packed."""
     rows = ", ".join(f"(%(task_id{n})s, %(idx{n})s, %(channel{n})s, %(data{n})s)" for n in range(count))
     return f"""
     INSERT INTO checkpoints_checkpointwrite (workflow_id, lineage, thread_ts, task_id, idx, channel, data)
     SELECT w.id, %(lineage)s, %(thread_ts)s, sent.* FROM (VALUES {rows}) sent, workflows_workflow w
-    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s FOR KEY SHARE OF w
+    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s AND NOT w.packed FOR KEY SHARE OF w
     {ON_WRITE_CONFLICT}
     """
 

@@ -17,6 +17,7 @@ from django.db.models.signals import post_delete
 from django.dispatch import receiver
 
 from checkpoints.models import (
+    ArchivePart,
     CheckpointBlob,
     CheckpointChunk,
     CheckpointHeader,
@@ -30,12 +31,13 @@ from workflows.models import Workflow
 
 # How long a measure is trusted, and so how late another process's writes and deletions are noticed.
 _SECONDS_WITH_ROOM, _SECONDS_WHEN_FULL = 60, 2
-_PAYLOADS = {
-    CheckpointHeader: "body",
-    CheckpointBlob: "data",
-    CheckpointChunk: "data",
-    CheckpointWrite: "data",
-    LegacyCheckpoint: "data",
+_SIZES: dict[Any, Any] = {
+    CheckpointHeader: Length("body"),
+    CheckpointBlob: Length("data"),
+    CheckpointChunk: Length("data"),
+    CheckpointWrite: Length("data"),
+    LegacyCheckpoint: Length("data"),
+    ArchivePart: "row_bytes",  # as if unpacked, so that opening a workflow never uses up the quota
 }
 
 
@@ -91,10 +93,8 @@ def admit(owner_id: Any, size: int = 0) -> None:
 def stored_by(owner_id: Any) -> int:
     """Compressed bytes of checkpoints and pending writes, without the database's own overhead."""
     in_rows = sum(
-        model._default_manager.filter(workflow__owner=owner_id).aggregate(
-            size=Sum(Length(column), default=0)
-        )["size"]
-        for model, column in _PAYLOADS.items()
+        model.objects.filter(workflow__owner=owner_id).aggregate(size=Sum(size, default=0))["size"]
+        for model, size in _SIZES.items()
     )
     return in_rows + sum(measure(owner_id) for measure in other_usage)
 

@@ -13,6 +13,7 @@ from django.utils.functional import cached_property
 from checkpoints.encoding.fields import pack_id, unpack_id
 from checkpoints.encoding.pending import WriteData, writes_in
 from checkpoints.models import CheckpointHeader, LegacyCheckpoint, lineage_of, unreadable
+from checkpoints.packing.unpacking import unpack, unpack_by_id
 from checkpoints.store import queries
 from checkpoints.store.ancestry import links_above, parents_first
 from checkpoints.store.chunks.reading import Payloads
@@ -48,9 +49,13 @@ class Step(NamedTuple):
 
 
 class Reader:
-    """Reads one workflow for one consumer, named by its read flag. With no flag, it prefers blobs."""
+    """Reads one workflow for one consumer, named by its read flag. With no flag, it prefers blobs.
+
+    It unpacks a packed workflow. Use it with the workflow's lock held, or through `consistent_read`.
+    """
 
     def __init__(self, workflow: Workflow, flag: Flag | None = Flag.READ_API) -> None:
+        unpack(workflow)
         self.workflow = workflow
         self._flag = flag
         self._payloads = Payloads(workflow.pk)
@@ -67,6 +72,9 @@ class Reader:
             "thread_ts": thread_ts,
         }
         rows = statements.named(queries.header(bool(thread_ts)), place)
+        if not rows and statements.query(queries.IS_PACKED, [self.workflow.pk]):  # since its row was read
+            unpack_by_id(self.workflow.pk)
+            return self.find(thread_ts, checkpoint_ns)
         return self._header(rows[0]) if rows else None
 
     def by_id(self, ids: Collection[int]) -> dict[int, CheckpointHeader]:

@@ -1,8 +1,9 @@
-"""Finding a workflow as a saver names it: by its owner and its `thread_id`."""
+"""Finding a workflow as a saver names it: by its owner and its `thread_id`. It is unpacked on the way."""
 
 from typing import Any
 
 from checkpoints.models import CheckpointHeader, lineage_of
+from checkpoints.packing.unpacking import unpack, unpack_by_id
 from checkpoints.store import queries
 from threadfold.errors import NotFound
 from threadfold.records import Address
@@ -17,22 +18,29 @@ def owner_key(owner_id: Any) -> Any:
 
 
 def find_thread(owner_id: Any, thread_id: str) -> int | None:
-    limits.check_thread_id(thread_id)
-    rows = statements.query(queries.WORKFLOW_ID, {"owner_id": owner_key(owner_id), "thread_id": thread_id})
-    return rows[0][0] if rows else None
+    limits.check_name("thread_id", thread_id, None)
+    thread = {"owner_id": owner_key(owner_id), "thread_id": thread_id}
+    for workflow_id, packed in statements.query(queries.WORKFLOW_OF_THREAD, thread):
+        if packed:
+            unpack_by_id(workflow_id)
+        return int(workflow_id)
+    return None
 
 
 def find_header(owner_id: Any, address: Address) -> CheckpointHeader | None:
     """The header at an address, with its workflow as it was at the same moment."""
     thread = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id}
     place = {"lineage": lineage_of(address.checkpoint_ns), "thread_ts": address.thread_ts}
-    for row in statements.named(queries.header_of_thread(bool(address.thread_ts)), {**thread, **place}):
-        header = statements.instance(CheckpointHeader, row)
-        known = {"id": row["workflow_id"], "generation": row["generation"], **thread}
-        header.workflow = statements.instance(Workflow, known)
-        logs.note_workflow(header.workflow_id)
-        return header
-    return None
+    sql = queries.header_of_thread(bool(address.thread_ts))
+    while (rows := statements.named(sql, {**thread, **place})) and rows[0]["packed"]:
+        unpack_by_id(rows[0]["found_id"])
+    if not rows or rows[0]["id"] is None:
+        return None
+    header = statements.instance(CheckpointHeader, rows[0])
+    known = {"id": header.workflow_id, "generation": rows[0]["generation"], "packed": False, **thread}
+    header.workflow = statements.instance(Workflow, known)
+    logs.note_workflow(header.workflow_id)
+    return header
 
 
 def locked_thread(owner_id: Any, thread_id: str, *, create: bool) -> Workflow:
@@ -40,8 +48,14 @@ def locked_thread(owner_id: Any, thread_id: str, *, create: bool) -> Workflow:
     params = {"owner_id": owner_key(owner_id), "thread_id": thread_id}
     while not (rows := statements.named(queries.lock_workflow(connections.current().vendor), params)):
         create_thread(owner_id, thread_id, allowed=create)
-    logs.note_workflow(rows[0]["id"])
-    return statements.instance(Workflow, rows[0])
+    return opened_for_writing(rows[0])
+
+
+def opened_for_writing(locked_row: statements.Row) -> Workflow:
+    workflow = statements.instance(Workflow, locked_row)
+    logs.note_workflow(workflow.pk)
+    unpack(workflow)
+    return workflow
 
 
 def create_thread(owner_id: Any, thread_id: str, *, allowed: bool) -> None:

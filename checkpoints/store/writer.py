@@ -16,13 +16,13 @@ from checkpoints.store.blobs import Base, Blobs, derive
 from checkpoints.store.orphans import link_orphans, own_ancestor, thread_group
 from checkpoints.store.reader import Reader, Step
 from checkpoints.store.signals import checkpoint_written, tell_of_rewrite
-from checkpoints.store.threads import create_thread, owner_key
+from checkpoints.store.threads import create_thread, opened_for_writing, owner_key
 from threadfold.cache import cache
 from threadfold.edits import align
 from threadfold.errors import CheckpointConflict, Invalid
 from threadfold.records import Record
 from threadfold.values import State, content_of, size_of
-from workflows import limits, logs, metrics
+from workflows import limits, metrics
 from workflows.conf import options
 from workflows.db import connections, statements
 from workflows.flags import Flag, is_on
@@ -179,9 +179,8 @@ def _open(owner_id: Any, record: Record, create: bool) -> _Opened:
     while not (rows := statements.named(queries.open_workflow(connection.vendor), params)):
         create_thread(owner_id, record.thread_id, allowed=create)
     [row] = rows
-    logs.note_workflow(row["id"])
     blobs_only = row["flag_is_on"] or is_on(Flag.WRITE_INCREMENTAL_ONLY, owner_id)
-    return _Opened(statements.instance(Workflow, row), not blobs_only, row["parent_id"])
+    return _Opened(opened_for_writing(row), not blobs_only, row["parent_id"])
 
 
 def _base(workflow: Workflow, record: Record, parent_id: int | None) -> Base:

@@ -2,6 +2,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
+from checkpoints.inspector.sizes import checkpoint_count
 from checkpoints.inspector.verify import verify
 from workflows.management.base import WorkflowsCommand
 
@@ -13,7 +14,7 @@ class Command(WorkflowsCommand):
         workflows = checkpoints = faults = 0
         for workflow in self.workflows(ids):
             workflows += 1
-            checkpoints += workflow.headers.count()
+            checkpoints += checkpoint_count([workflow])
             for fault in verify(workflow):
                 faults += 1
                 self.stdout.write(f"Workflow {workflow.pk}: {fault}")
