@@ -201,4 +201,4 @@ def post_writes(workflow: Workflow, post: dict[str, Any]) -> None:
         item = item_of(posted["write_type"], data)
         writes.append(Write(posted["task_path"], posted["task"], posted["idx"], posted["channel"], item))
     address = Address(workflow.thread_id, post["checkpoint_ns"] or "", post["thread_ts"])
-    write_pending(workflow.owner_id, address, writes, create=False)
+    write_pending(workflow.owner_id, address, writes, create=False, lock=True)

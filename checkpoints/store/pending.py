@@ -11,7 +11,7 @@ from checkpoints.encoding.pending import by_row, packed
 from checkpoints.models import CheckpointWrite, lineage_of
 from checkpoints.store import queries, quota
 from checkpoints.store.chunks.writing import Payload, to_rows
-from checkpoints.store.signals import task_halted, writes_arriving
+from checkpoints.store.signals import task_halted, writes_arriving, writes_came_late
 from checkpoints.store.threads import locked_thread, owner_key
 from threadfold.errors import Invalid
 from threadfold.records import Address, Write
@@ -26,11 +26,18 @@ _MOST_IN_ONE_STATEMENT = 50
 
 @metrics.timed_write("pending_writes")
 def write_pending(
-    owner_id: Any, address: Address, writes: Sequence[Write], *, create: bool = True, is_copy: bool = False
+    owner_id: Any,
+    address: Address,
+    writes: Sequence[Write],
+    *,
+    create: bool = True,
+    is_copy: bool = False,
+    lock: bool = False,
 ) -> None:
     """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet.
 
     `is_copy` is for writes that are already stored, here or by another saver: their messages have no limit.
+    `lock` is for a writer that may be storing the checkpoint's child at the same time.
     """
     _check(address, writes)
     if not is_copy:
@@ -38,15 +45,19 @@ def write_pending(
     rows = by_row(writes)
     payloads = [_payload(row) for row in rows]
     quota.admit(owner_id, sum(len(payload.data) for payload in payloads))
-    halts = {write.channel for write in writes} & {INTERRUPT, ERROR}
-    if not halts and _insert_without_lock(owner_id, address, rows, payloads):
+    channels = {write.channel for write in writes}
+    halts = channels & {INTERRUPT, ERROR}
+    if not (halts or lock) and _insert_without_lock(owner_id, address, rows, payloads):
         return
     with connections.write_transaction():
         workflow = locked_thread(owner_id, address.thread_id, create=create)
-        if _insert(workflow, address, rows, payloads) < len(rows):
+        stored = _insert(workflow, address, rows, payloads)
+        if stored < len(rows):
             # Some were here already, perhaps without their triggers. Give each trigger a row.
             triggers = [[trigger] for row in rows for trigger in row[1:]]
             _insert(workflow, address, triggers, [_payload(row) for row in triggers])
+        if stored and not address.checkpoint_ns and workflow.newest_ts > (address.thread_ts or ""):
+            writes_came_late.send(None, workflow=workflow, thread_ts=address.thread_ts, channels=channels)
         if halts and not address.checkpoint_ns:
             task_halted.send(None, workflow=workflow, thread_ts=address.thread_ts, channels=halts)
 
@@ -58,6 +69,7 @@ def _insert_without_lock(
     if not connections.is_postgres() or not 0 < len(rows) <= _MOST_IN_ONE_STATEMENT:
         return False
     params = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id, **_checkpoint(address)}
+    params["top_ts"] = None if address.checkpoint_ns else address.thread_ts
     for n, (row, payload) in enumerate(zip(rows, payloads, strict=True)):
         if payload.needs_chunks:
             return False

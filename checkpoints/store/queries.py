@@ -104,12 +104,13 @@ RETURNING workflow_id
 
 @cache
 def insert_writes(count: int) -> str:
-    """PostgreSQL only. It finds the workflow itself, and stores nothing if that is missing or packed."""
+    """PostgreSQL only. It stores nothing if the workflow is missing, packed or past `top_ts`."""
     rows = ", ".join(f"(%(task_id{n})s, %(idx{n})s, %(channel{n})s, %(data{n})s)" for n in range(count))
     return f"""
     INSERT INTO checkpoints_checkpointwrite (workflow_id, lineage, thread_ts, task_id, idx, channel, data)
     SELECT w.id, %(lineage)s, %(thread_ts)s, sent.* FROM (VALUES {rows}) sent, workflows_workflow w
-    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s AND NOT w.packed FOR KEY SHARE OF w
+    WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s AND NOT w.packed
+        AND (w.newest_ts COLLATE "C" > %(top_ts)s) IS NOT TRUE FOR KEY SHARE OF w
     {ON_WRITE_CONFLICT}
     """
 

@@ -18,7 +18,7 @@ from checkpoints.store import queries
 from checkpoints.store.ancestry import links_above, parents_first
 from checkpoints.store.chunks.reading import Payloads
 from checkpoints.store.fold import SUPERSEDED, fold, members
-from threadfold.edits import Edit, apply, new_items
+from threadfold.edits import APPEND, Edit, apply, new_items, only_appends
 from threadfold.errors import BrokenChain, NotFound
 from threadfold.records import History, Write
 from threadfold.values import Item, State, Value, content_of
@@ -46,6 +46,7 @@ class Step(NamedTuple):
     state: State
     superseded: State  # appends that were posted beside a compaction
     error: BrokenChain | None = None
+    appended: State | None = None  # see `in_place` in `Reader.walk`
 
 
 class Reader:
@@ -252,10 +253,14 @@ class Reader:
             found.update({(pk, position): whole[position] for position in positions})
         return found
 
-    def walk(self, headers: Iterable[CheckpointHeader], *, strict: bool = True) -> Iterator[Step]:
+    def walk(
+        self, headers: Iterable[CheckpointHeader], *, strict: bool = True, in_place: bool = False
+    ) -> Iterator[Step]:
         """The state at each of `headers`, parents first. A step costs its change, not its state.
 
         Unless `strict`, a checkpoint that cannot be read gives a step with an `error`.
+        `in_place` is for one path. A list that only grew is then extended without being copied, so `before`
+        has the new items too, and `appended` says which they are.
         """
         ordered = parents_first(list(headers))
         children = Counter(header.parent_id for header in ordered)
@@ -267,7 +272,7 @@ class Reader:
                 take = states.get if children[header.parent_id] else states.pop
                 parent, before = take(header.parent_id, (None, None))
                 try:
-                    step = self._step(header, parent, before, blobs[header.pk])
+                    step = self._step(header, parent, before, blobs[header.pk], in_place)
                 except BrokenChain as error:
                     if strict:
                         raise
@@ -282,6 +287,7 @@ class Reader:
         parent: CheckpointHeader | None,
         before: State | None,
         blobs: list[_Blob],
+        in_place: bool,
     ) -> Step:
         """Apply the header's own blobs to its parent's state where that is enough, and fold the rest."""
         superseded = {b.channel: self._edit(header, b)[1] for b in blobs if b.action == SUPERSEDED}
@@ -290,14 +296,28 @@ class Reader:
         own = {blob.channel: blob for blob in blobs if blob.action != SUPERSEDED}
         earlier = parent.contents.sources if parent and self.source(parent) == "blobs" else {}
         state: State = {}
+        appended: State = {}
         for channel in (channels := members(header)):
             base = before.get(channel) if before and channel in earlier else None
             base_id = None if base is None else earlier[channel].header_id
             if blob := own.get(channel):
                 if blob.previous_id in (None, base_id):
                     with suppress(ValueError):  # the fold below says what is wrong
-                        state[channel] = apply(base, self._payloads.unpacked(blob.data))
+                        edit = self._payloads.unpacked(blob.data)
+                        added = _appended(edit) if in_place and channel not in superseded else None
+                        state[channel] = apply(base, edit, in_place=added is not None)
+                        if added is not None:
+                            appended[channel] = added
             elif base is not None and header.contents.sources[channel].header_id == base_id:
                 state[channel] = base
         state.update(fold(header, [channel for channel in channels if channel not in state], self._payloads))
-        return Step(header, before, {channel: state[channel] for channel in channels}, superseded)
+        return Step(header, before, {c: state[c] for c in channels}, superseded, appended=appended)
+
+
+def _appended(edit: Edit) -> Value | None:
+    """What an edit appends to a list, or to the lists in a dict. `None` if it does anything else."""
+    if edit[0] == APPEND:
+        return list(edit[2])
+    if only_appends(edit) and not edit[2]:
+        return {key: inner[2] for key, inner in edit[1].items()}
+    return None

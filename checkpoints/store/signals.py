@@ -11,6 +11,10 @@ checkpoint_written = Signal()
 # Arguments: `owner_id`, `address`, `writes`.
 writes_arriving = Signal()
 
+# Top-level pending writes were stored after a newer checkpoint, which may be their checkpoint's child.
+# Arguments: `workflow`, `thread_ts`, `channels`.
+writes_came_late = Signal()
+
 # A top-level task stopped at an interrupt or an error. Arguments: `workflow`, `thread_ts`, `channels`.
 task_halted = Signal()
 
