@@ -239,7 +239,7 @@ def test_new_rows_do_not_take_the_ids_in_a_restored_archive(filled, saver, tmp_p
     before, dump = list(saver.list(T)), str(tmp_path / "dump.json")
     pack_everything()
     highest = ArchivePart.objects.get().highest_id
-    call_command("dumpdata", "auth.user", "workflows", "checkpoints", "chat", output=dump)
+    call_command("dumpdata", "auth.user", "knox", "workflows", "checkpoints", "chat", output=dump)
     call_command("flush", interactive=False)
     call_command("loaddata", dump, verbosity=0)
     say(graphs.echo.compile(saver), "hello", at(None, "other"))
