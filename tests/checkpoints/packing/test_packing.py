@@ -206,7 +206,7 @@ def test_a_damaged_row_is_not_packed(filled):
 
 
 def test_a_write_that_waits_for_a_pack_is_kept(filled, saver, monkeypatch):
-    config, replace_rows = saver.get_tuple(T).config, packing._replace_rows
+    config, void_caches = saver.get_tuple(T).config, Workflow.void_caches
     writers = [
         threading.Thread(target=saver.put_writes, args=[config, [("note", "late")], "task2"]),
         threading.Thread(target=put, args=[saver, config, {"n": 1}], kwargs={"id": "0"}),
@@ -216,9 +216,9 @@ def test_a_write_that_waits_for_a_pack_is_kept(filled, saver, monkeypatch):
         for writer in writers:
             writer.start()
             writer.join(0.2)
-        replace_rows(workflow)
+        void_caches(workflow)
 
-    monkeypatch.setattr(packing, "_replace_rows", with_writers_waiting)
+    monkeypatch.setattr(Workflow, "void_caches", with_writers_waiting)
     assert pack_everything() == 1
     for writer in writers:
         writer.join()
