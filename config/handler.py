@@ -4,7 +4,8 @@ from typing import Any
 
 from asgiref.sync import SyncToAsync, sync_to_async
 from django.core.handlers.asgi import ASGIHandler
-from django.db import close_old_connections
+
+from workflows.db.connections import borrowed_connection
 
 
 class Handler(ASGIHandler):
@@ -12,15 +13,14 @@ class Handler(ASGIHandler):
         """All middleware and views are synchronous, so a request changes threads only once."""
         super().load_middleware(is_async=False)
 
+    def get_response(self, request: Any) -> Any:
+        """Give the connection back before the response is sent, since a stream can last for an hour."""
+        with borrowed_connection():
+            return super().get_response(request)
+
     async def get_response_async(self, request: Any) -> Any:
         response = await sync_to_async(self.get_response)(request)
-        if getattr(response, "is_async", False):
-            await _end_request_thread()
+        if getattr(response, "is_async", False):  # asgiref would keep the thread until the stream has ended
+            request_context = SyncToAsync.thread_sensitive_context.get()
+            SyncToAsync.context_to_thread_executor.pop(request_context).shutdown(wait=False)
         return response
-
-
-async def _end_request_thread() -> None:
-    """Django would keep the request's thread and its connection until the stream has ended."""
-    await sync_to_async(close_old_connections)()
-    request_context = SyncToAsync.thread_sensitive_context.get()
-    SyncToAsync.context_to_thread_executor.pop(request_context).shutdown(wait=False)

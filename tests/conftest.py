@@ -13,7 +13,9 @@ from django.contrib.contenttypes.management import create_contenttypes
 from django.contrib.contenttypes.models import ContentType
 from django.db import connection
 from django.db.backends.postgresql.operations import DatabaseOperations as PostgresOperations
+from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate
+from django.dispatch import receiver
 from hypothesis import HealthCheck, settings
 from waffle.models import Flag as FlagRow
 
@@ -39,6 +41,14 @@ _truncate = PostgresOperations.sql_flush
 def pytest_collection_finish():
     """The garbage collector need not look at the imported modules again and again."""
     gc.freeze()
+    gc.set_threshold(50_000)
+
+
+@receiver(connection_created)
+def _do_not_wait_for_the_disk(connection, **_):
+    """Only in this process. The servers that the fault tests kill keep the product's settings."""
+    if connection.vendor == "sqlite":
+        connection.connection.execute("PRAGMA synchronous=OFF")
 
 
 @pytest.fixture(scope="session")

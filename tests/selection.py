@@ -3,7 +3,13 @@
 import pytest
 
 SLOW_FIXTURES = {"chromium", "env", "threadfold", "own_postgres"}
-SLOW_PATHS = ("tests/browser/", "tests/acceptance/test_schema.py", "tests/production/test_installation.py")
+SLOW_PATHS = (
+    "tests/acceptance/test_schema.py",
+    "tests/browser/",
+    "tests/chat/erasing/test_random_trees.py",
+    "tests/checkpoints/store/test_random_graphs.py",
+    "tests/production/",
+)
 
 # The code under these tests has raw SQL, locks, or a branch for each kind of database.
 POSTGRES_FIXTURES = {"own_postgres"}

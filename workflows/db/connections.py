@@ -16,6 +16,7 @@ from workflows.db import failures
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_MOST_KEPT_OPEN = 16
 _idle: list[BaseDatabaseWrapper] = []
 _sqlite_writer = threading.Lock()
 
@@ -37,20 +38,21 @@ def with_db_connection(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def with_connection(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            with explaining(), _borrowed():
+            with explaining(), borrowed_connection():
                 return function(*args, **kwargs)
         except Unavailable as error:
             if isinstance(error, failures.TimedOut) or current().in_atomic_block:
                 raise
         # After a restart of the database, the first try finds a dead connection and the second a new one.
-        with explaining(), _borrowed():
+        with explaining(), borrowed_connection():
             return function(*args, **kwargs)
 
     return with_connection
 
 
 @contextmanager
-def _borrowed() -> Iterator[None]:
+def borrowed_connection() -> Iterator[None]:
+    """Lend this thread a connection for the block, unless it has one."""
     own = current()
     if own.connection is not None:
         yield
@@ -65,9 +67,11 @@ def _borrowed() -> Iterator[None]:
         yield
     finally:
         connections[DEFAULT_DB_ALIAS] = own
-        if lent.vendor != "sqlite":  # PostgreSQL's goes back to the pool, and SQLite's stays open in `_idle`
+        # Closing returns PostgreSQL's to its pool. SQLite has none, and is slow to open, so a few stay open.
+        if lent.vendor != "sqlite" or len(_idle) >= _MOST_KEPT_OPEN:
             lent.close()
-        _idle.append(lent)
+        if len(_idle) < _MOST_KEPT_OPEN:
+            _idle.append(lent)
 
 
 @with_db_connection
