@@ -80,6 +80,10 @@ class MessageSerializer(serializers.Serializer):
     incomplete = serializers.ChoiceField(
         list(NOTICES), source="incomplete_reason", allow_null=True, help_text="Why a reply is not whole."
     )
+    left_out = optional_text(
+        source="message.left_out",
+        help_text="On a reply: what the model was not sent, because its provider refused the whole request.",
+    )
 
 
 _GETTERS = {name: attrgetter(str(field.source)) for name, field in MessageSerializer().fields.items()}
