@@ -22,13 +22,16 @@ class Change(NamedTuple):
 
 
 def changes(reader: Reader, head: CheckpointHeader) -> Iterator[Change]:
-    for step in reader.walk([head, *reader.ancestors(head)]):
+    for step in reader.walk([head, *reader.ancestors(head)], in_place=True):
         yield from changes_at(step)
 
 
 def changes_at(step: Step) -> Iterator[Change]:
     thread_ts = step.header.thread_ts
     for channel, value in {**step.state, **unlisted(step.header)}.items():
+        if step.appended and channel in step.appended:
+            yield Change(channel, thread_ts, APPEND, step.appended[channel])
+            continue
         before = (step.before or {}).get(channel)
         if (added := step.superseded.get(channel)) is not None:
             yield Change(channel, thread_ts, APPEND, added)

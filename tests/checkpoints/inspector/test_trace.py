@@ -3,10 +3,13 @@ import json
 import pytest
 
 from checkpoints.encoding.equality import identical
-from checkpoints.encoding.json import json_item
+from checkpoints.encoding.json import from_json, json_item
+from checkpoints.inspector import trace
+from checkpoints.store import reader
 from tests.support.api import said
 from tests.support.graphs import T, put
-from threadfold.values import item_of
+from threadfold.edits import apply
+from threadfold.values import item_of, size_of
 
 
 @pytest.fixture
@@ -67,3 +70,27 @@ def test_an_item_past_the_limit_is_compared_without_being_opened(settings, item)
     assert identical(one, other)
     settings.THREADFOLD_MAX_ITEMS = 1000
     assert not identical(one, other)
+
+
+@pytest.mark.parametrize("shape", [list, lambda items: {"agent": items}], ids=["list", "dict"])
+def test_the_work_of_a_trace_grows_with_its_messages(api, monkeypatch, shape):
+    """The work is counted as the bytes of the values that are copied or compared."""
+    thread, count, handled = api.create(), 40, []
+    messages = said(*map(str, range(count)))
+    for n in range(count):
+        thread.put(f"{n:02}", f"{n - 1:02}" if n else None, {"messages": shape(messages[: n + 1])})
+
+    def counting_apply(before, edit, *, in_place=False):
+        handled.append(0 if in_place or before is None else size_of(before))
+        return apply(before, edit, in_place=in_place)
+
+    def counting_added(before, after, added=trace._added):  # noqa: SLF001
+        handled.append(0 if before is after else size_of(before))
+        return added(before, after)
+
+    monkeypatch.setattr(reader, "apply", counting_apply)
+    monkeypatch.setattr(trace, "_added", counting_added)
+    body = thread.api.client.get(f"/api/v1/{thread.path}trace/?format=jsonl").getvalue()
+    values = [json.loads(line)["value"] for line in body.splitlines()]
+    assert values == [shape([each]) for each in messages]
+    assert sum(handled) < 4 * size_of(from_json(messages))
