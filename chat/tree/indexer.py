@@ -4,6 +4,7 @@ from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 from django.db.models import Max
+from django.dispatch import receiver
 
 from chat.messages.message import Message, count_in_write, preview, read_item, read_write
 from chat.models import Tip
@@ -12,6 +13,8 @@ from chat.tree.diff import Arrival, ListChange, without_renamed
 from checkpoints.inspector.states import delta_writes
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader, Step
+from checkpoints.store.signals import tell_of_rewrite, writes_came_late
+from checkpoints.store.threads import find_thread
 from threadfold.cache import cache
 from threadfold.errors import BrokenChain
 from threadfold.records import Address, Write
@@ -56,10 +59,17 @@ def check_writes(owner_id: Any, address: Address, writes: Sequence[Write]) -> No
     count = sum(map(count_in_write, items))
     if count > options.MAX_NEW_MESSAGES:
         # A write may repeat a whole branch, whose last checkpoint may still be on its way.
-        tips = Tip.objects.filter(
-            strand__workflow__owner=owner_id, strand__workflow__thread_id=address.thread_id
-        )
+        tips = Tip.objects.filter(strand__workflow=find_thread(owner_id, address.thread_id))
         check_new_messages(count - tips.aggregate(longest=Max("depth", default=0))["longest"])
+
+
+@receiver(writes_came_late)
+def _on_late_writes(*, workflow: Workflow, thread_ts: str, channels: set[str], **_: Any) -> None:
+    """A child that reads its messages from these writes was placed in the tree without them."""
+    if workflow.message_channel in channels:
+        children = workflow.headers.filter(lineage=0, thread_ts__gt=thread_ts, parent_ts=thread_ts)
+        if any(workflow.message_channel in child.delta_channels() for child in children):
+            tell_of_rewrite(workflow)
 
 
 def ensure_indexed(workflow: Workflow) -> None:
@@ -75,9 +85,9 @@ def reindex(workflow: Workflow) -> list[BrokenChain]:
     errors = []
     with connections.write_transaction():
         locked = Workflow.objects.locked(workflow.pk)
+        reader = Reader(locked, None)  # it unpacks a packed workflow, whose old tree must go too
         locked.strands.all().delete()
         locked.void_caches()
-        reader = Reader(locked, None)
         headers = list(reader.headers.filter(lineage=0))
         channels = {channel for header in headers for channel in header.channel_keys or ()}
         locked.set_fields(
