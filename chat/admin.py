@@ -27,7 +27,14 @@ class _RunAdmin(ReadOnly):
     list_filter = ("status",)
     search_fields = ("head_ts__exact", "workflow__thread_id__exact", f"workflow__{OWNER}__exact")
     ordering = ("-created_at",)
-    exclude = ("graph_input",)
+    # Each field is named, so that a run's input, config and context, which may hold secrets, are never shown.
+    fields = ("workflow", "status", "error", "failed_node", "started_from", "last_checkpoint", "created_at")
+
+    def started_from(self, run: Run) -> str:
+        return run.start_ts
+
+    def last_checkpoint(self, run: Run) -> str:
+        return run.head_ts
 
 
 def _are_the_last_managers(users: Any) -> bool:

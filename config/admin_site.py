@@ -27,8 +27,11 @@ class AdminSite(admin.AdminSite):
         return sorted(apps, key=lambda app: places.get(app["app_label"], len(places)))
 
     def index(self, request: HttpRequest, extra_context: dict[str, Any] | None = None) -> TemplateResponse:
+        from checkpoints.admin.terms import glossary  # its package needs this site to exist
+
         may_see = request.user.has_perms(["workflows.view_workflow", "checkpoints.view_checkpointheader"])
-        return super().index(request, {**(_storage() if may_see else {}), **(extra_context or {})})
+        context = {**_storage(), "terms": glossary("Workflow", "Full snapshots", "Packed")} if may_see else {}
+        return super().index(request, {**context, **(extra_context or {})})
 
 
 def _storage() -> dict[str, Any]:

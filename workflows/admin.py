@@ -3,6 +3,8 @@
 from typing import Any, ClassVar
 
 from django.contrib import admin, messages
+from django.contrib.admin.widgets import AutocompleteSelectMultiple
+from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from waffle import get_waffle_flag_model
@@ -11,6 +13,15 @@ from waffle.admin import FlagAdmin, delete_individually, disable_for_all, enable
 from workflows.flags import WHEN_OFF
 
 _FOR_SOME = ("percent", "users", "groups", "superusers", "staff", "authenticated")
+
+
+class _UserSearch(AutocompleteSelectMultiple):
+    def optgroups(self, name: str, value: Any, attrs: Any = None) -> Any:
+        """Django looks up whatever was posted, also a name that the field has just refused as an id."""
+        try:
+            return super().optgroups(name, value, attrs)
+        except (ValueError, ValidationError):
+            return super().optgroups(name, [], attrs)
 
 
 class _FlagAdmin(FlagAdmin):
@@ -24,6 +35,17 @@ class _FlagAdmin(FlagAdmin):
 
     def when_off(self, flag: Any) -> str:
         return WHEN_OFF.get(flag.name, "")
+
+    def formfield_for_dbfield(self, db_field: Any, **kwargs: Any) -> Any:
+        """Waffle's own box for users takes only ids, and crashes on a name."""
+        if db_field.name != "users":
+            return super().formfield_for_dbfield(db_field, **kwargs)
+        if not self.admin_site.is_registered(db_field.related_model):  # another project's may not be
+            return db_field.formfield()
+        meta, help_text = db_field.related_model._meta, "Activate this flag for these users."
+        if not kwargs["request"].user.has_perm(f"{meta.app_label}.view_{meta.model_name}"):
+            help_text += f" To search for one, you need the permission “Can view {meta.verbose_name}”."
+        return db_field.formfield(widget=_UserSearch(db_field, self.admin_site), help_text=help_text)
 
     def get_readonly_fields(self, request: HttpRequest, obj: Any = None) -> tuple[str, ...]:
         return ("name", "when_off") if _is_ours(obj) else ("when_off",)

@@ -1,75 +1,94 @@
 """A checkpoint's page: who wrote it, what changed, and its state."""
 
+import re
+from typing import Any
+
 from django.contrib import admin
-from django.core.exceptions import PermissionDenied
+from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import QuerySet
 from django.db.models.functions import Length
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404
+from django.template.response import TemplateResponse
 from django.urls import URLPattern, path, reverse
 from django.utils.html import format_html
 from django.views.decorators.http import require_safe
 
 from checkpoints.admin.rows import BY_WORKFLOW, ReadOnly
-from checkpoints.admin.showing import (
-    as_json,
-    change,
-    channels,
-    folded,
-    lines,
-    link,
-    or_damage,
-    subgraph_links,
-)
+from checkpoints.admin.showing import as_json, channels, lines, link, or_damage, storable_page, subgraph_links
+from checkpoints.admin.terms import LABELS
 from checkpoints.encoding.json import plain_fields
+from checkpoints.inspector.drawing import values
+from checkpoints.inspector.drawing.step import Links, draw
 from checkpoints.inspector.lineages import caller
-from checkpoints.inspector.states import LazyState
-from checkpoints.inspector.steps import Step, read_step, read_steps
-from checkpoints.inspector.tasks import tasks_from
+from checkpoints.inspector.states import is_control
+from checkpoints.inspector.steps import read_steps
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.store.fold import fold, members
 from checkpoints.store.reader import Reader
-from threadfold.errors import BrokenChain
+from threadfold.errors import BrokenChain, NotFound
 from workflows.refusals import error_body
+
+_PLACE = ("workflow", "thread_ts", "checkpoint_ns", "its_parent", "children", "called_from", "subgraphs")
+_STORAGE = ("stored_as", "full_size", "current_thread", "membership", "filtered_out")
+_REST = ("metadata", "pending_writes", "control_channels", "other_fields")
 
 
 class HeaderAdmin(ReadOnly):
-    list_display = (
-        "thread_ts",
-        "workflow",
-        "checkpoint_ns",
-        "current_thread",
-        "has_blobs",
-        "has_legacy",
-        "full_size",
-    )
+    change_form_template = "admin/checkpoints/header.html"
+    terms = ("Checkpoint header", "Workflow", "Thread group", "Blob", "Legacy checkpoint", "Packed")
+    list_display = ("checkpoint_id", "workflow", "namespace", "current_thread", "has_blobs", "has_legacy")
     list_filter = ("has_blobs", "has_legacy")
     search_fields = ("thread_ts__exact", *BY_WORKFLOW)
     fieldsets = (
-        (
-            None,
-            {
-                "fields": (
-                    "workflow",
-                    "checkpoint_ns",
-                    "current_thread",
-                    "its_parent",
-                    "children",
-                    "called_from",
-                    "membership",
-                )
-            },
-        ),
-        (
-            "State",
-            {"fields": ("written_by", "difference_from_parent", "reconstructed_state", "filtered_out")},
-        ),
-        ("The next step", {"fields": ("next_tasks", "pending_writes")}),
-        ("Storage", {"fields": ("stored_as", "full_size", "metadata", "bookkeeping")}),
+        (None, {"fields": _PLACE}),
+        ("The rest of the checkpoint", {"fields": _REST}),
+        ("Storage", {"fields": _STORAGE}),
     )
 
     def get_queryset(self, request: HttpRequest) -> QuerySet:
         return super().get_queryset(request).select_related("workflow").defer("body")
+
+    def render_change_form(
+        self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
+    ) -> HttpResponse:
+        header, skip = kwargs["obj"], re.fullmatch("[0-9]{1,9}", request.GET.get("skip", ""))
+        links = Links(_values_of(header), differences="?skip={}".format)
+        try:
+            context["drawing"] = draw(Reader(header.workflow), header, links, int(skip[0]) if skip else 0)
+        except BrokenChain as error:
+            context["damage"] = error
+        return storable_page(super().render_change_form(request, context, *args, **kwargs))
+
+    def get_urls(self) -> list[URLPattern]:
+        view = self.admin_site.admin_view(require_safe(self.value_view))
+        return [path("<int:pk>/value/", view, name="checkpoints_checkpointheader_value"), *super().get_urls()]
+
+    def value_view(self, request: HttpRequest, pk: int) -> HttpResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        header, form = get_object_or_404(CheckpointHeader, pk=pk), values.ValueForm(request.GET)
+        if not form.is_valid():
+            raise BadRequest(form.errors.as_text())
+        reader, query = Reader(header.workflow), form.cleaned_data
+        try:
+            if query["download"]:
+                return values.download(reader, header, query)
+            shown = values.contents(reader, header, query, _values_of(header))
+        except (BrokenChain, NotFound) as error:
+            return JsonResponse(error_body(error), status=error.status)
+        context = {**self.admin_site.each_context(request), "title": shown.label, "header": header}
+        return storable_page(
+            TemplateResponse(request, "admin/checkpoints/value.html", {**context, "fold": shown})
+        )
+
+    @admin.display(description=LABELS["thread_ts"], ordering="thread_ts")
+    def checkpoint_id(self, header: CheckpointHeader) -> str:
+        return header.thread_ts
+
+    @admin.display(ordering="checkpoint_ns")
+    def namespace(self, header: CheckpointHeader) -> str:
+        return header.checkpoint_ns
 
     @admin.display(description="Parent")
     def its_parent(self, header: CheckpointHeader) -> str:
@@ -96,71 +115,30 @@ class HeaderAdmin(ReadOnly):
         return link("checkpointheader", outer.pk, outer.thread_ts) if outer else "None"
 
     @or_damage
-    def written_by(self, header: CheckpointHeader) -> str:
-        reader, step = _step(header)
-        return lines(filter(None, [step.makers, *subgraph_links(reader, step.subgraphs, header)]))
-
-    @or_damage
-    def difference_from_parent(self, header: CheckpointHeader) -> str:
-        step, _ = read_step(Reader(header.workflow), header)
-        return lines(change(channel, found) for channel, found in step.changes.items())
-
-    @or_damage
-    def reconstructed_state(self, header: CheckpointHeader) -> str:
+    def subgraphs(self, header: CheckpointHeader) -> str:
+        """Those that made this checkpoint, and those that start from it."""
         reader = Reader(header.workflow)
-        state = LazyState(reader, header)
-        derived = {
-            f"{name}, derived from its writes": value for name, value in state.values(state.derived).items()
-        }
-        download = reverse("admin:checkpoints_checkpointheader_state", args=[header.pk])
-        return lines(
-            [
-                format_html(
-                    'Read from {}. <a href="{}">Download all of it</a>', reader.source(header), download
-                ),
-                channels({**derived, **state.values(state.stored)}),
-            ]
+        [step] = read_steps(reader, [header])
+        made, started = (
+            subgraph_links(reader, step.subgraphs, header),
+            subgraph_links(reader, step.next_subgraphs),
         )
+        return lines([*made, *(format_html("{}, which starts from here", each) for each in started)])
 
-    def get_urls(self) -> list[URLPattern]:
-        view = self.admin_site.admin_view(require_safe(self.download_state))
-        return [path("<int:pk>/state/", view, name="checkpoints_checkpointheader_state"), *super().get_urls()]
-
-    def download_state(self, request: HttpRequest, pk: int) -> HttpResponse:
-        if not self.has_view_permission(request):
-            raise PermissionDenied
-        header = get_object_or_404(CheckpointHeader, pk=pk)
-        try:
-            state = LazyState(Reader(header.workflow), header)
-            values = plain_fields(state.values([*state.derived, *state.stored]))
-        except BrokenChain as error:
-            return JsonResponse(error_body(error), status=error.status)
-        return JsonResponse(
-            values, headers={"Content-Disposition": f'attachment; filename="state-{pk}.json"'}
-        )
-
-    @admin.display(description="Filtered out by the membership")
     @or_damage
     def filtered_out(self, header: CheckpointHeader) -> str:
         return channels(fold(header, sorted(header.contents.sources.keys() - members(header))))
 
-    @admin.display(description="Tasks that start from here")
     @or_damage
-    def next_tasks(self, header: CheckpointHeader) -> str:
-        reader, step = _step(header)
-        told = [task.label + (f" failed: {task.error}" if task.error else "") for task in step.next_tasks]
-        return lines([*told, *subgraph_links(reader, step.next_subgraphs)])
+    def control_channels(self, header: CheckpointHeader) -> str:
+        return channels(
+            Reader(header.workflow).values(header, list(filter(is_control, header.channel_keys or ())))
+        )
 
-    @admin.display(description="Their pending writes")
     @or_damage
     def pending_writes(self, header: CheckpointHeader) -> str:
-        reader = Reader(header.workflow)
-        writes = reader.writes([header])[header.pk]
-        nodes = {task.id: task.label for task in tasks_from(reader, header, writes)}
-        return lines(
-            folded(f"{each.channel}, for the next step, by {nodes.get(each.task_id, 'no node')}", each.item)
-            for each in writes
-        )
+        writes = Reader(header.workflow).writes([header])[header.pk]
+        return lines(link("checkpointwrite", row_id, write.channel) for write, row_id in writes.items())
 
     def stored_as(self, header: CheckpointHeader) -> str:
         blobs = header.workflow.blobs.filter(header=header).values_list(
@@ -178,13 +156,13 @@ class HeaderAdmin(ReadOnly):
 
     @or_damage
     def metadata(self, header: CheckpointHeader) -> str:
-        return as_json(plain_fields(header.contents.metadata))
+        return as_json(plain_fields(header.metadata))
 
     @or_damage
-    def bookkeeping(self, header: CheckpointHeader) -> str:
+    def other_fields(self, header: CheckpointHeader) -> str:
         return channels(dict(header.contents.fields))
 
 
-def _step(header: CheckpointHeader) -> tuple[Reader, Step]:
-    reader = Reader(header.workflow)
-    return reader, read_steps(reader, [header])[0]
+def _values_of(header: CheckpointHeader) -> values.Address:
+    name = "admin:checkpoints_checkpointheader_value"
+    return lambda **query: reverse(name, args=[header.pk], query=query)

@@ -6,9 +6,10 @@ from django.contrib import admin
 from django.contrib.auth import get_user_model
 from django.db.models import QuerySet
 from django.db.models.functions import Length
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
 
 from checkpoints.admin.showing import as_json, channels, link, or_damage
+from checkpoints.admin.terms import ExplainedForm, glossary
 from checkpoints.encoding import codec
 from checkpoints.encoding.fields import unpack_id
 from checkpoints.encoding.json import plain, plain_item
@@ -22,13 +23,27 @@ OWNER = f"owner__{get_user_model().USERNAME_FIELD}"
 BY_WORKFLOW = ("workflow__thread_id__exact", f"workflow__{OWNER}__exact")
 
 
-class ReadOnly(admin.ModelAdmin):
-    show_full_result_count = False
-    ordering = ("-pk",)
-    search_help_text = "The whole of a thread_ts, a thread_id or an owner's name."
+class Explained(admin.ModelAdmin):
+    """Its list explains the `terms`, and its fields have a line of help."""
+
+    form = ExplainedForm
+    change_list_template = "admin/checkpoints/list.html"
+    terms: ClassVar[tuple[str, ...]] = ("Workflow",)
 
     class Media:
         css = {"all": ["threadfold/inspector.css"]}
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
+        return super().changelist_view(request, {"terms": glossary(*self.terms), **(extra_context or {})})
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+
+class ReadOnly(Explained):
+    show_full_result_count = False
+    ordering = ("-pk",)
+    search_help_text = "The whole of a checkpoint id, a thread id or an owner's name."
 
     def get_search_results(
         self, request: HttpRequest, queryset: QuerySet, search_term: str
@@ -36,9 +51,6 @@ class ReadOnly(admin.ModelAdmin):
         """Django would cut a `thread_id` into words, unless it is in quotes."""
         escaped = search_term.strip().replace("\\", "\\\\").replace('"', '\\"')
         return super().get_search_results(request, queryset, escaped and f'"{escaped}"')
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
 
     def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
         return False
@@ -79,6 +91,7 @@ def _opened(row: Any, read: Any = Payloads.unpacked) -> Any:
 
 
 class BlobAdmin(_DataAdmin):
+    terms = ("Blob", "Workflow", "Packed")
     list_display = ("id", "channel", "action", "workflow", "stored_bytes")
     list_filter = ("action",)
     fields = ("workflow", "checkpoint", "channel", "action", "stored_bytes", "decompressed_bytes", "content")
@@ -103,6 +116,7 @@ def _described(edit: Edit) -> dict[str, Any]:
 
 
 class LegacyAdmin(_DataAdmin):
+    terms = ("Legacy checkpoint", "Workflow", "Packed")
     list_display = ("header_id", "workflow", "stored_bytes")
     fields = ("workflow", "checkpoint", "stored_bytes", "decompressed_bytes", "content")
 
@@ -112,9 +126,10 @@ class LegacyAdmin(_DataAdmin):
 
 
 class WriteAdmin(_DataAdmin):
+    terms = ("Workflow", "Packed")
     list_display = ("id", "channel", "checkpoint_id", "workflow", "stored_bytes")
     search_fields = BY_WORKFLOW
-    search_help_text = "The whole of a thread_id or an owner's name."
+    search_help_text = "The whole of a thread id or an owner's name."
     fields = (
         "workflow",
         "checkpoint_id",

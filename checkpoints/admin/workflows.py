@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -10,41 +11,43 @@ from django.core.paginator import Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 
-from checkpoints.admin.rows import OWNER, ReadOnly
-from checkpoints.admin.showing import subgraph_links
+from checkpoints.admin.rows import OWNER, Explained
+from checkpoints.admin.showing import storable_page, subgraph_links
+from checkpoints.admin.terms import glossary
 from checkpoints.inspector.lineages import caller
-from checkpoints.inspector.sizes import workflow_sizes
+from checkpoints.inspector.sizes import checkpoint_count, workflow_sizes
 from checkpoints.inspector.steps import Step, read_steps
 from checkpoints.inspector.verify import verify
 from checkpoints.models import CheckpointHeader
+from checkpoints.store.listing import workflows_holding
 from checkpoints.store.reader import Reader
 from threadfold.errors import BrokenChain
+from workflows.consistency import consistent_read
+from workflows.limits import storable
 from workflows.models import Workflow
 
 _PER_PAGE = 200
 _MOST_FAULTS = 20
+_TERMS = ("Checkpoint header", "Blob", "Chunk", "Legacy checkpoint", "Full snapshots", "Thread group")
 _VIEW = "checkpoints.view_checkpointheader"
 
 
-class WorkflowAdmin(admin.ModelAdmin):
-    Media = ReadOnly.Media
+class WorkflowAdmin(Explained):
+    terms = ("Workflow", "Packed")
     change_form_template = "admin/checkpoints/workflow.html"
-    list_display = ("id", "name", "owner", "agent", "status", "incremental", "updated_at")
+    list_display = ("id", "name", "owner", "agent", "status", "packed", "updated_at")
     list_display_links = ("id", "name")
     list_select_related = ("owner",)
-    list_filter = ("status", "incremental", "updated_at")
+    list_filter = ("status", "incremental", "packed", "updated_at")
     search_fields = ("title", "thread_id", OWNER)
-    search_help_text = "A part of a title, a thread_id or an owner's name, or the whole of a thread_ts."
+    search_help_text = "A part of a title, a thread id or an owner's name, or the whole of a checkpoint id."
     ordering = ("-id",)
     actions = ("verify_checkpoints",)
-    readonly_fields = ("owner", "thread_id", "agent", "external", "status", "incremental")
+    readonly_fields = ("owner", "thread_id", "agent", "external", "status", "incremental", "packed")
     fields = ("title", *readonly_fields)
 
     def name(self, workflow: Workflow) -> str:
         return str(workflow)
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return False
 
     def has_inspect_permission(self, request: HttpRequest) -> bool:
         return request.user.has_perm(_VIEW)
@@ -57,17 +60,12 @@ class WorkflowAdmin(admin.ModelAdmin):
     ) -> tuple[QuerySet, bool]:
         found, _ = super().get_search_results(request, queryset, search_term)
         if search_term:
-            found |= queryset.filter(
-                pk__in=CheckpointHeader.objects.filter(thread_ts=search_term.strip()).values("workflow")
-            )
+            found |= queryset.filter(pk__in=workflows_holding(storable(search_term.strip())))
         return found, False
 
     def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
         """Django would load and list every row of every workflow."""
-        counts = {
-            "workflows": len(objs),
-            "checkpoints": CheckpointHeader.objects.filter(workflow__in=objs).count(),
-        }
+        counts = {"workflows": len(objs), "checkpoints": checkpoint_count(objs)}
         return [str(workflow) for workflow in objs[:_PER_PAGE]], counts, set(), []
 
     def delete_queryset(self, request: HttpRequest, queryset: QuerySet) -> None:
@@ -87,10 +85,19 @@ class WorkflowAdmin(admin.ModelAdmin):
         self, request: HttpRequest, context: dict[str, Any], *args: Any, **kwargs: Any
     ) -> HttpResponse:
         if self.has_inspect_permission(request):
-            workflow = kwargs["obj"]
-            page = Paginator(_tree(workflow), _PER_PAGE).get_page(request.GET.get("page"))
-            context.update(sizes=workflow_sizes(workflow), page=page, rows=list(_rows(workflow, page)))
-        return super().render_change_form(request, context, *args, **kwargs)
+            workflow, number = kwargs["obj"], request.GET.get("page")
+            if number or not workflow.packed:  # a look at its size must not unpack it
+                try:
+                    context |= consistent_read(workflow, partial(_page_of_tree, workflow, number))
+                except BrokenChain as error:
+                    context["damage"] = error
+            context |= {"sizes": workflow_sizes(workflow), "terms": glossary(*_TERMS)}
+        return storable_page(super().render_change_form(request, context, *args, **kwargs))
+
+
+def _page_of_tree(workflow: Workflow, number: str | None) -> dict[str, Any]:
+    page = Paginator(_tree(workflow), _PER_PAGE).get_page(number)
+    return {"page": page, "rows": list(_rows(workflow, page))}
 
 
 def _tree(workflow: Workflow) -> list[tuple[int, int, bool]]:

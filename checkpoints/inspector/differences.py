@@ -9,6 +9,7 @@ from typing import Any, Literal, NamedTuple
 from checkpoints.encoding.json import is_unreadable, plain, plain_item
 from threadfold.edits import APPEND, MERGE, Edit
 from threadfold.values import Item, Value, content_of, hash64
+from workflows.conf import options
 
 Path = tuple[str | int, ...]  # a channel, then keys and positions
 _ABSENT: Any = object()
@@ -96,7 +97,7 @@ def _of_data(path: Path, old: Any, new: Any) -> Iterator[Difference]:
             yield from _of_data((*path, key), old.get(key, _ABSENT), new.get(key, _ABSENT))
     elif isinstance(old, list) and isinstance(new, list):
         yield from _of_lists(path, old, new, 0)
-    elif isinstance(old, str) and isinstance(new, str) and ("\n" in old or "\n" in new):
+    elif isinstance(old, str) and isinstance(new, str) and _are_compared_by_line(old, new):
         yield from _of_texts(path, old, new)
     elif type(old) is not type(new) or old != new:
         yield Difference(path, "changed", old, new)
@@ -112,6 +113,10 @@ def _of_lists(path: Path, old: list[Any], new: list[Any], offset: int) -> Iterat
                 yield Difference((*path, offset + i), "removed", old[i], None)
             if j is not None:
                 yield Difference((*path, offset + j), "added", None, new[j])
+
+
+def _are_compared_by_line(old: str, new: str) -> bool:
+    return max(len(old), len(new)) <= options.MAX_TEXT_LENGTH and ("\n" in old or "\n" in new)
 
 
 def _of_texts(path: Path, old: str, new: str) -> Iterator[Difference]:

@@ -1,11 +1,14 @@
 """The addresses of the Steps view. Each holds all that the page shows, so it needs no script."""
 
+from functools import partial
 from typing import Any
 
 from django import forms
 from django.urls import reverse
 
 from chat.pages.queries import Query
+from checkpoints.inspector.drawing.folds import Locate
+from checkpoints.inspector.drawing.values import Address, count_field, locator
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.errors import NotFound
@@ -13,10 +16,6 @@ from threadfold.errors import NotFound
 
 def text_field() -> forms.CharField:
     return forms.CharField(required=False, strip=False)
-
-
-def count_field() -> forms.IntegerField:
-    return forms.IntegerField(required=False, min_value=0, max_value=10**9)
 
 
 class StepQuery(Query):
@@ -51,3 +50,11 @@ def address(workflow_id: int, name: str = "steps", /, **query: Any) -> str:
 
 def address_at(header: CheckpointHeader, name: str = "steps", /, **query: Any) -> str:
     return address(header.workflow_id, name, **{**query, "at": header.thread_ts, "ns": header.checkpoint_ns})
+
+
+def values_of(header: CheckpointHeader) -> Address:
+    return partial(address_at, header, "step_value")
+
+
+def state_of(header: CheckpointHeader) -> Locate:
+    return locator(values_of(header))

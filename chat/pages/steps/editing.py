@@ -40,7 +40,7 @@ class EditForm(forms.Form):
     def clean_values(self) -> dict[str, Any]:
         """Only the channels that were changed, since JSON cannot say all that the others hold."""
         try:
-            values = parse_json("The state", self.cleaned_data["values"])
+            values = parse_json("The state", self.cleaned_data["values"].encode())
             check_json("The state", values)
         except ThreadfoldError as error:
             raise forms.ValidationError(str(error)) from None

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 from chat.models import Tip
 from chat.pages.cards import Call, Card
-from chat.pages.steps.addresses import address, address_at
-from chat.pages.steps.changes import locator
+from chat.pages.steps.addresses import address, address_at, state_of
 from chat.tree.entries import Entry
 from checkpoints.encoding.json import plain, plain_item
 from checkpoints.inspector import lineages
@@ -51,7 +50,7 @@ def _todos_and_files(reader: Reader, head: CheckpointHeader) -> dict[str, Any]:
         if isinstance(todos, list)
         else [],
         "files": [(name, address_at(head, "file_versions", key=name)) for name in names[:_MOST_FILES]],
-        "all_files": len(names) > _MOST_FILES and locator(head)([FILES]),
+        "all_files": len(names) > _MOST_FILES and state_of(head)([FILES]),
     }
 
 

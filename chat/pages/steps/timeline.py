@@ -1,17 +1,16 @@
 """The list of steps, newest first, with subgraphs in place."""
 
 from dataclasses import dataclass, field
-from datetime import timedelta
 from itertools import takewhile, zip_longest
 from typing import Any
 
 from chat.messages.message import preview
 from chat.pages.steps.addresses import address, address_at
-from chat.pages.steps.changes import glimpse
-from chat.pages.steps.folds import said, summary
 from chat.pages.steps.parts import message_channel
+from chat.pages.steps.summaries import duration, glimpse, title
 from checkpoints.inspector import lineages, steps
 from checkpoints.inspector.differences import Path
+from checkpoints.inspector.drawing.folds import summary
 from checkpoints.inspector.steps import Step
 from checkpoints.inspector.tasks import Task
 from checkpoints.models import CheckpointHeader, lineage_of
@@ -22,7 +21,6 @@ _STEPS_PER_PAGE = 50
 _STEPS_PER_SUBGRAPH = 25
 _MOST_OPEN = 12  # subgraphs in place; any further one opens as a page of its own
 _GLIMPSES = 3
-_SOURCES = {"input": "Input", "update": "State edited", "fork": "Run again from here"}
 
 
 @dataclass
@@ -166,24 +164,3 @@ class Timeline:
 def part_asked(query: dict[str, Any]) -> Path:
     """The channel, or the key in it, whose history is shown."""
     return tuple(takewhile(bool, [query["channel"], query["key"]]))
-
-
-def title(step: Step) -> str:
-    if step.nodes == ["__start__"] and step.source == "loop":
-        return "Start"
-    if step.source == "update":  # also how a hosted turn or an import stores a message
-        if step.parent is None:
-            return "Start"
-        found = [each for change in step.changes.values() for each in change]
-        if found and all(each.kind == "added" and said(each.new) for each in found):
-            return "Message"
-    return _SOURCES.get(step.source or "") or step.makers or "Checkpoint"
-
-
-def duration(span: timedelta | None) -> str:
-    if span is None:
-        return ""
-    seconds = span.total_seconds()
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return f"{seconds:.1f} s" if seconds < 100 else str(timedelta(seconds=round(seconds)))

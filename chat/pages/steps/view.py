@@ -1,28 +1,22 @@
 """The Steps view: a timeline beside one step's differences and state."""
 
 import json
-from itertools import chain, islice
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
-from django.template.defaultfilters import filesizeformat
 
 from chat.live import sse
 from chat.models import Tip
 from chat.pages.base import link, page, render
-from chat.pages.steps import folds, timeline
-from chat.pages.steps.addresses import TimelineQuery, address, address_at, checkpoint_of
-from chat.pages.steps.changes import change, locator
-from checkpoints.encoding.json import plain
+from chat.pages.steps import summaries, timeline
+from chat.pages.steps.addresses import TimelineQuery, address, address_at, checkpoint_of, values_of
 from checkpoints.inspector import lineages, steps
+from checkpoints.inspector.drawing.step import Links, draw
 from checkpoints.inspector.states import LazyState
 from checkpoints.inspector.tasks import node_names
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from workflows.models import Workflow
-
-_DIFFERENCES_PER_PAGE = 30
-_HEAVIEST_READ = 8192  # a channel that weighs more is read when its fold is opened
 
 
 @page("GET")
@@ -86,17 +80,20 @@ def _timeline(
 
 
 def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) -> dict[str, Any]:
-    step, transition = steps.read_step(reader, header)
-    differences = list(chain(*step.changes.values()))
-    skip = query["skip"] or 0
-    shown = islice(enumerate(differences, 1), skip, skip + _DIFFERENCES_PER_PAGE)
-    left = max(len(differences) - skip - _DIFFERENCES_PER_PAGE, 0)
     here = {**query, "skip": None}
-    state = transition.after
+    head = query["head"] if header.checkpoint_ns == query["within"] else header.thread_ts
+    links = Links(
+        values_of(header),
+        differences=lambda skip: address_at(header, **{**query, "skip": skip}),
+        history=lambda channel: address_at(header, within=header.checkpoint_ns, head=head, channel=channel),
+    )
+    drawing = draw(reader, header, links, query["skip"] or 0)
+    step = drawing.step
     return {
+        "drawing": drawing,
         "step": step,
-        "title": timeline.title(step),
-        "duration": timeline.duration(step.duration),
+        "title": summaries.title(step),
+        "duration": summaries.duration(step.duration),
         "agent": header.checkpoint_ns and lineages.subgraph_name(header),
         "pinned": address_at(header, **query),
         "before": step.parent and address_at(step.parent, **here),
@@ -107,28 +104,7 @@ def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) ->
             for task in step.next_tasks
             for each in task.interrupts
         ],
-        "changes": [change(header, number, each) for number, each in shown],
-        "first_changes": skip and address_at(header, **here),
-        "more_changes": left and address_at(header, **{**query, "skip": skip + _DIFFERENCES_PER_PAGE}),
-        "changes_left": left,
-        "state": [_channel(state, channel, query) for channel in sorted(state.channels)],
-        "download": locator(header)([], download=1),
         "edit": not header.checkpoint_ns and address_at(header, "edit_state"),
-    }
-
-
-def _channel(state: LazyState, channel: str, query: dict[str, Any]) -> dict[str, Any]:
-    header, locate = state.header, locator(state.header)
-    if (weight := state.weight(channel)) > _HEAVIEST_READ:
-        fold = folds.unread(channel, f"about {filesizeformat(weight)}", [channel], locate)
-    else:
-        value = state.value(channel)
-        fold = folds.fold(channel, None if value is None else plain(value), [channel], locate)
-    head = query["head"] if header.checkpoint_ns == query["within"] else header.thread_ts
-    return {
-        "fold": fold,
-        "derived": channel in state.derived,
-        "history": address_at(header, within=header.checkpoint_ns, head=head, channel=channel),
     }
 
 

@@ -10,7 +10,14 @@ from langgraph.graph import START, StateGraph
 
 from chat.transcripts.demo import failed_run
 from checkpoints.inspector.sizes import storage
-from checkpoints.models import CheckpointBlob, CheckpointHeader, CheckpointWrite, LegacyCheckpoint
+from checkpoints.models import (
+    ArchivePart,
+    CheckpointBlob,
+    CheckpointHeader,
+    CheckpointWrite,
+    LegacyCheckpoint,
+)
+from checkpoints.packing.packing import pack
 from tests.support.api import command, said, set_flag
 from tests.support.graphs import T, delta_echo, say
 from workflows.flags import Flag
@@ -44,8 +51,11 @@ def test_a_header_explains_its_state(thread, admin_client):
     text = admin_client.get(page(CheckpointHeader.objects.get(thread_ts="second"))).text
     for expected in (
         ">first</a>",
-        "messages: appended",
-        "dropped: deleted",
+        "<code>messages[1]</code>",
+        "<code>dropped</code>",
+        "Checkpoint id:",
+        "Namespace:",
+        "shortens its list of messages",
         "old value",
         "&lt;b&gt;",
         "&quot;step&quot;: 7",
@@ -77,7 +87,10 @@ def test_checkpoint_data_needs_the_view_permission(thread, permissions, client, 
     staff.user_permissions.add(Permission.objects.get(codename="view_workflow"))
     client.force_login(staff)
     workflow = Workflow.objects.get(pk=thread.id)
-    assert ">second</a>" not in client.get(page(workflow)).text
+    text = client.get(page(workflow)).text
+    assert ">second</a>" not in text
+    assert "Can view checkpoint header" in text
+    assert "Can view checkpoint header" in client.get("/admin/").text
     assert {client.get(page(model.objects.first())).status_code for model in MODELS} == {403}
     staff.user_permissions.add(Permission.objects.get(codename="view_checkpointheader"))
     assert ">second</a>" in client.get(page(workflow)).text
@@ -139,8 +152,8 @@ def test_the_tree_and_a_header_name_the_node_and_the_channel(api, saver, admin_c
     assert "loop quote budget 0" in quoted
     assert re.search("discount (budget, hotel|hotel, budget) 0", discounted)
     text = admin_client.get(page(CheckpointHeader.objects.order_by("pk")[2])).text
-    assert re.search(r"Written by:</label>\s*<div class=\"readonly\"><div>quote</div>", text)
-    assert "budget, for the next step, by discount" in text
+    assert "Step, made by quote" in text
+    assert page(CheckpointWrite.objects.filter(channel="budget").latest("pk")) in text
 
 
 def test_a_subgraph_and_its_caller_link_to_each_other(api, admin_client):
@@ -164,8 +177,8 @@ def test_a_snapshots_child_shows_one_more_message(saver, admin_client):
     child = CheckpointHeader.objects.latest("pk")
     assert "messages" in child.parent.channel_keys
     text = admin_client.get(page(child)).text
-    assert re.findall(r"<code>(.*?)</code> (\w+)", text) == [("messages[5]", "added")]
-    assert len(admin_client.get(page(child, "state")).json()["messages"]) == 6
+    assert re.findall(r"<code>(.*?)</code>", text) == ["messages[5]"]
+    assert len(admin_client.get(page(child, "value"), {"download": 1}).json()["messages"]) == 6
 
 
 def test_the_tree_costs_no_query_for_each_row_and_outlives_damage(api, admin_client):
@@ -184,7 +197,7 @@ def test_the_tree_costs_no_query_for_each_row_and_outlives_damage(api, admin_cli
     assert queries(2, 4) == queries(4, 20)
     CheckpointBlob.objects.filter(header__thread_ts="19").update(data=b"damaged")
     assert ["damaged" in row for row in cells(admin_client, thread.id)[-2:]] == [False, True]
-    assert admin_client.get(page(CheckpointHeader.objects.get(thread_ts="19"), "state")).status_code == 409
+    assert admin_client.get(page(CheckpointHeader.objects.get(thread_ts="19"), "value")).status_code == 409
 
 
 def test_the_front_page_lists_workflows_first_and_shows_storage(
@@ -196,4 +209,54 @@ def test_the_front_page_lists_workflows_first_and_shows_storage(
     assert page(Workflow.objects.get(pk=thread.id)) in response.text
     client.force_login(django_user_model.objects.create_user("staff", is_staff=True))
     assert "Largest" not in client.get("/admin/").text
-    assert client.get(page(CheckpointHeader.objects.first(), "state")).status_code == 403
+    assert client.get(page(CheckpointHeader.objects.first(), "value")).status_code == 403
+
+
+def test_a_workflow_takes_the_same_space_on_both_pages(saver, admin_client):
+    say(delta_echo.compile(saver), "Hello")
+    workflow = Workflow.objects.get()
+    front = re.search(r"\(ada\)</td><td>(.*?)</td>", admin_client.get("/admin/").text)[1]
+    assert f"Stored</th><td><strong>{front}</strong>" in admin_client.get(page(workflow)).text
+
+
+def test_the_sections_of_other_apps_have_plain_names(user, admin_client):
+    names = {app["app_label"]: app["name"] for app in admin_client.get("/admin/").context["app_list"]}
+    assert [names[label] for label in ("axes", "knox", "waffle")] == ["Logins", "API tokens", "Feature flags"]
+
+
+def test_a_long_value_is_reached_page_by_page(api, admin_client):
+    api.create().put("1", None, {"text": "\ud800" + "word " * 9000 + "the end", "list": list(range(40))})
+    header = CheckpointHeader.objects.get()
+    assert "the end" not in admin_client.get(page(header)).text
+    assert "list[39]" in admin_client.get(page(header), {"skip": 30}).text
+    for query, status in (
+        ({"offset": 40_000}, 200),
+        ({}, 200),
+        ({"offset": "x"}, 400),
+        ({"difference": 99}, 404),
+    ):
+        answer = admin_client.get(page(header, "value"), {"path": '["text"]', **query})
+        assert (answer.status_code, "the end" in answer.text) == (status, query == {"offset": 40_000})
+
+
+def test_a_secret_in_a_config_is_not_shown(saver, admin_client):
+    config = {"configurable": {"thread_id": "t", "openai_api_key": "sk-hidden", "tenant": "acme"}}
+    say(delta_echo.compile(saver), "Hello", config)
+    text = admin_client.get(page(CheckpointHeader.objects.latest("pk"))).text
+    assert ("acme" in text, "sk-hidden" in text) == (True, False)
+
+
+def test_a_packed_workflow_is_shown_and_found_without_unpacking_it(thread, admin_client):
+    pack(thread.id, Workflow.objects.all())
+    workflow = Workflow.objects.get(pk=thread.id)
+    assert "1 workflow is packed" in admin_client.get("/admin/").text
+    assert admin_client.get(listing(Workflow), {"q": "second"}).context["cl"].result_count == 1
+    assert "Checkpoints: 3" in admin_client.get(page(workflow, "delete")).text
+    assert "packed from" in admin_client.get(page(workflow)).text
+    command("reindex")
+    assert Workflow.objects.get(pk=thread.id).packed
+    archive = ArchivePart.objects.get()
+    ArchivePart.objects.update(data=b"damaged")
+    assert "errornote" in admin_client.get(page(workflow), {"page": 1}).text
+    archive.save()
+    assert ">second</a>" in admin_client.get(page(workflow), {"page": 1}).text

@@ -79,6 +79,16 @@ def test_a_setting_of_a_flag_applies_or_is_warned_of(user, admin_user, admin_cli
     assert [is_on(Flag.READ_API, each.pk) for each in (admin_user, user)] == [True, False]
 
 
+def test_the_users_of_a_flag_are_searched_by_name(user, admin_client):
+    address = f"{FLAGS}{FlagRow.objects.get(name=Flag.READ_API).pk}/change/"
+    assert "admin-autocomplete" in admin_client.get(address).text
+    asked = {"app_label": "waffle", "model_name": "flag", "field_name": "users", "term": "ada"}
+    assert admin_client.get("/admin/autocomplete/", asked).json()["results"] == [
+        {"id": str(user.pk), "text": "ada"}
+    ]
+    assert "“ada” is not a valid value" in admin_client.post(address, {"users": "ada"}).text
+
+
 @pytest.mark.parametrize("way", ["delete", "bulk", "password", "is_superuser", "is_staff", "is_active"])
 def test_the_last_superuser_stays(user, admin_user, admin_client, way):
     own = f"/admin/auth/user/{admin_user.pk}/"

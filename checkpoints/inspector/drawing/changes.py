@@ -1,14 +1,12 @@
-"""A step's differences, as the page shows them."""
+"""A step's differences, with the words that changed marked."""
 
-import json
 import re
 from typing import Any, NamedTuple
 
-from chat.messages.message import preview
-from chat.pages.steps.addresses import address_at
-from chat.pages.steps.folds import Fold, Locate, fold, said, summary
 from checkpoints.inspector.differences import Difference, place, without_common_ends
-from checkpoints.models import CheckpointHeader
+from checkpoints.inspector.drawing.folds import Fold, Locate, fold
+from checkpoints.inspector.drawing.values import Address, locator
+from workflows.conf import options
 
 _CONTEXT = 200  # characters shown on each side of the words that changed
 _MOST_MARKED = 3000
@@ -35,12 +33,12 @@ class Change(NamedTuple):
     sides: list[Side]
 
 
-def change(header: CheckpointHeader, number: int, difference: Difference) -> Change:
+def change(address: Address, number: int, difference: Difference) -> Change:
     """The step's difference with this `number`, counted from 1."""
     sides = []
     for name in {"added": ["new"], "removed": ["old"], "changed": ["old", "new"]}[difference.kind]:
         data, other = (difference.old, difference.new) if name == "old" else (difference.new, difference.old)
-        locate = locator(header, difference=number, side=name)
+        locate = locator(address, difference=number, side=name)
         if isinstance(data, str) and (difference.line or isinstance(other, str)):
             sides.append(Side(name, _words(data, other, locate), None))
         else:
@@ -48,27 +46,8 @@ def change(header: CheckpointHeader, number: int, difference: Difference) -> Cha
     return Change(place(difference.path), difference.line, sides)
 
 
-def locator(header: CheckpointHeader, **root: Any) -> Locate:
-    def locate(path: list[Any], **query: Any) -> str:
-        return address_at(header, "step_value", **root, path=path and json.dumps(path), **query)
-
-    return locate
-
-
-def glimpse(difference: Difference) -> str:
-    """A difference in one line."""
-    if difference.kind == "added" and (message := said(difference.new)):
-        return message
-    where = place(difference.path)
-    if difference.line:
-        return f"{where}, line {difference.line}"
-    if difference.kind == "changed":
-        return f"{where}: {preview(summary(difference.old), 40)} → {summary(difference.new)}"
-    return f"{where} = {summary(difference.new)}" if difference.kind == "added" else f"{where} removed"
-
-
-def _words(text: str, other: str | None, locate: Locate) -> Words:
-    if other is None:
+def _words(text: str, other: Any, locate: Locate) -> Words:
+    if not isinstance(other, str) or max(len(text), len(other)) > options.MAX_TEXT_LENGTH:
         before, changed, after = "", text, ""
     else:
         own = re.split(r"\b", text)

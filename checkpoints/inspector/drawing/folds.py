@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from chat.messages.message import preview, read
+from django.utils.text import Truncator
 
 ITEMS_PER_PAGE = 50
 _CHARACTERS_PER_PAGE = 20_000
@@ -15,7 +15,11 @@ _SENT_AT_ONCE = 1500  # characters of JSON
 _OPEN_AT_ONCE = 500
 _DEEPEST_AT_ONCE = 4
 
+_LONGEST_KEY = 1000  # a longer one would not fit in an address
+
 Locate = Callable[..., str]  # gives the address of a `path`, with an `offset` or a `download`
+# An app that knows what a message is adds a function here, which says one in a line, and else gives `None`.
+describers: list[Callable[[Any], str | None]] = []
 
 
 @dataclass
@@ -33,20 +37,22 @@ class Fold:
 
 
 def fold(label: str, data: Any, path: list[Any], locate: Locate, depth: int = 0) -> Fold:
-    text = json.dumps(data, ensure_ascii=False)
+    if len(label) > _LONGEST_KEY:
+        return Fold(shortened(label), summary(data))
+    text = _start_of_json(data, _SENT_AT_ONCE)
     is_short = isinstance(data, str) and len(data) <= _SHORT_TEXT and "\n" not in data
     if is_short or not data or not isinstance(data, (str, list, dict)):
         return Fold(label, text)
     if len(text) > _SENT_AT_ONCE or depth >= _DEEPEST_AT_ONCE:
         return unread(label, summary(data), path, locate)
     whole = contents(label, data, path, locate, depth=depth)
-    whole.opened = (
-        (whole.summary != text or bool(whole.text)) and len(text) <= _OPEN_AT_ONCE and said(data) is None
-    )
+    says_more = whole.summary != text or bool(whole.text)
+    whole.opened = says_more and len(text) <= _OPEN_AT_ONCE and _described(data) is None
     return whole
 
 
 def unread(label: str, described: str, path: list[Any], locate: Locate) -> Fold:
+    """A fold whose contents are fetched when it is opened."""
     return Fold(label, described, locate(path), locate(path, download=1))
 
 
@@ -70,15 +76,22 @@ def summary(data: Any) -> str:
     """A value in one line."""
     if isinstance(data, list) and data:
         return f"{len(data):,} item{'s' * (len(data) > 1)}"
-    return said(data) or preview(json.dumps(data, ensure_ascii=False), _SHORT_TEXT)
+    return _described(data) or shortened(_start_of_json(data, _SHORT_TEXT))
 
 
-def said(data: Any) -> str | None:
-    """What a message says, in one line. `None` for any other value."""
-    message = read(data) if isinstance(data, dict) and "content" in data else None
-    if message is None:
-        return None
-    calls = ", ".join(
-        f"{call['name']} {json.dumps(call['args'], ensure_ascii=False)}" for call in message.tool_calls
-    )
-    return f"{message.type}{' failed' * message.failed}: {preview(message.content or calls, _SHORT_TEXT)}"
+def shortened(text: str, length: int = _SHORT_TEXT) -> str:
+    return Truncator(text[: length + 1]).chars(length)
+
+
+def _described(data: Any) -> str | None:
+    return next(filter(None, (describe(data) for describe in describers)), None)
+
+
+def _start_of_json(data: Any, length: int) -> str:
+    """The JSON of `data`, up to one character past `length`. Of a large value, the rest is not encoded."""
+    text = ""
+    for piece in json.JSONEncoder(ensure_ascii=False).iterencode(data):
+        text += piece[: length + 1 - len(text)]
+        if len(text) > length:
+            break
+    return text
