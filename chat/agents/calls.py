@@ -46,10 +46,10 @@ class FaultyCallsMiddleware(AgentMiddleware):
         return response
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        call, caller = request.tool_call, caller_of(request)
+        call = request.tool_call
         if _NOT_JSON in call["args"]:
             problem = "its arguments are not a valid JSON object"
-        elif call["id"] == caller.tool_calls[-1]["id"] and incomplete(caller.model_dump()):
+        elif incomplete(vars(caller_of(request))):
             problem = "your reply was cut off, so its arguments may not be whole"
         else:
             return await handler(request)

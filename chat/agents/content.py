@@ -1,4 +1,4 @@
-"""A message's content in forms that both OpenAI and Anthropic take. What neither takes becomes a note."""
+"""A message's content in forms that most providers take. Anything else becomes a note."""
 
 import base64
 import json
@@ -13,17 +13,16 @@ from chat.messages.parts import Part
 CONTEXT_HEADING = "\n\nContext attached to this message, as JSON:\n"
 _PDF = "application/pdf"
 _MEDIA_TYPES = (_PDF, "image/png", "image/jpeg", "image/gif", "image/webp")
-_LARGEST_IMAGE = {"anthropic": 5 * 2**20, "openai": 20 * 2**20}  # as base64
 _PDF_HEADER_BYTES = 8  # a few programs put a byte order mark first
 _LONGEST_UNKNOWN = 2000
 # Reasoning is valid only for the model that signed it, and calls are sent from `tool_calls`.
 _NOT_SENT = ("reasoning", "tool_call", "server_tool_call")
 
 
-def sendable(message: BaseMessage, provider: str) -> str | list[Any]:
+def sendable(message: BaseMessage) -> str | list[Any]:
     """Text, or text with images and PDF files. Only a user's message may hold those."""
     blocks = [
-        _block(part, provider, takes_media=message.type == "human")
+        _block(part, takes_media=message.type == "human")
         for part in parts.read_parts(message.content, message.additional_kwargs)
         if part["type"] not in _NOT_SENT
     ]
@@ -39,22 +38,39 @@ def is_media(block: Any) -> bool:
     return isinstance(block, dict) and block.get("type") in ("image", "file")
 
 
+def has_reasoning(message: BaseMessage) -> bool:
+    found = parts.read_parts(message.content, message.additional_kwargs) if message.type == "ai" else []
+    return any(part["type"] == "reasoning" for part in found)
+
+
+def shortened(text: str, length: int) -> str:
+    """The start and the end of a longer text. A question usually stands before or after what was pasted."""
+    half = length // 2
+    if len(text) <= length:
+        return text
+    return f"{text[:half]}\n[{len(text) - 2 * half:,} characters are left out here.]\n{text[-half:]}"
+
+
+def encodable(text: str) -> str:
+    return text.encode(errors="replace").decode()  # UTF-8 has no lone surrogates
+
+
 def left_out(part: Part, why: str) -> Part:
     name = parts.filename(part) or part.get("url") or part.get("mime_type") or part["type"]
     return _text(f"[The attachment {name} is left out: {why}.]")
 
 
-def _block(part: Part, provider: str, *, takes_media: bool) -> Part:
+def _block(part: Part, *, takes_media: bool) -> Part:
     if texts := parts.texts([part]):
         return _text(texts[0])
     if not parts.is_attachment(part):
         unknown = json.dumps(part.get("value", part), ensure_ascii=False, default=str)
         return _text(f"[Content of an unknown kind: {unknown[:_LONGEST_UNKNOWN]}]")
-    block = _attachment(part, provider)
+    block = _attachment(part)
     return left_out(part, "it is not the user's") if is_media(block) and not takes_media else block
 
 
-def _attachment(part: Part, provider: str) -> Part:
+def _attachment(part: Part) -> Part:
     if "base64" not in part and "text" not in part:
         if part["type"] == "image" and part.get("url", "").startswith(("https://", "http://")):
             return {"type": "image", "url": part["url"]}
@@ -67,13 +83,10 @@ def _attachment(part: Part, provider: str) -> Part:
     media_type = _PDF if b"%PDF-" in contents[:_PDF_HEADER_BYTES] else image_type(contents)
     if media_type not in _MEDIA_TYPES:
         return _text_file(part, contents)
-    encoded = base64.b64encode(contents).decode()
     name = parts.filename(part)
-    block = {"base64": encoded, "mime_type": media_type}
+    block = {"base64": base64.b64encode(contents).decode(), "mime_type": media_type}
     if media_type == _PDF:  # OpenAI insists on a name
         return {"type": "file", **block, "extras": {"filename": name or "document.pdf"}}
-    if len(encoded) > _LARGEST_IMAGE.get(provider, len(encoded)):
-        return left_out(part, "it is larger than the model's provider allows")
     return {"type": "image", **block, "extras": {"filename": name}}
 
 
@@ -86,4 +99,4 @@ def _text_file(part: Part, contents: bytes) -> Part:
 
 
 def _text(text: str) -> Part:
-    return {"type": "text", "text": text.encode(errors="replace").decode()}  # UTF-8 has no lone surrogates
+    return {"type": "text", "text": encodable(text)}

@@ -62,13 +62,14 @@ class OfflineModel(BaseChatModel):
         )
 
     def _reply(self, messages: list[BaseMessage]) -> AIMessage:
-        requests = (each for each in reversed(messages) if each.type == "human" and each.text != GO_ON)
+        has_plan = any(each.name == "update_plan" or PLAN_HEADING in each.text for each in messages)
+        messages = [each for each in messages if not each.text.startswith((GO_ON, f"[{PLAN_HEADING}"))]
+        requests = (each for each in reversed(messages) if each.type == "human")
         last = next(requests, HumanMessage(""))
         answer = object_of(last.additional_kwargs.get(ANSWER))
         text = answer.get("text") or last.text.partition(CONTEXT_HEADING)[0].strip()
         said = re.fullmatch(r"say\s+(.+)", text, re.IGNORECASE | re.DOTALL)
         results = (rounds_of_results(messages) or [[]])[-1]
-        has_plan = PLAN_HEADING in messages[0].text
         if "update_plan" in self.tool_names and not results and not (said and has_plan):
             return _calling(("update_plan", {"steps": _plan(text[:60], answer)}))
         if answer:

@@ -1,5 +1,6 @@
 """Whether an agent's reply is whole, worked out from what its provider said about how it ended."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,7 @@ NOTICES = {
     "content_filter": "The provider's content filter stopped this reply.",
     "refusal": "The model refused to answer.",
     "stream_lost": "The provider's stream ended before this reply did.",
+    "unfinished": "The model's provider ended this reply for an unusual reason, so it may not be whole.",
     "empty": "The model's reply was empty.",
 }
 # Where LangChain's integrations put the provider's word for the ending, and what those words mean.
@@ -22,6 +24,10 @@ _REASONS = {
     ),
     "refusal": "refusal",
 }
+# Any other ending is `unfinished`. Some servers say theirs twice, which LangChain joins into one word.
+_WHOLE = re.compile(
+    r"(stop|stop_sequence|end|end_turn|eos|eos_token|completed?|finished|tool_use|tool[_-]calls?|function_call)+"
+)
 _THOUGHTS = ("reasoning", "thinking", "redacted_thinking")
 _BESIDE_CONTENT = ("tool_calls", "invalid_tool_calls", "function_call", "tool_info", "audio")
 
@@ -64,8 +70,9 @@ def _stated_reason(fields: dict[str, Any], metadata: dict[str, Any]) -> str | No
         return exported
     endings = [source.get(key) for source in (metadata, fields) for key in _ENDING_KEYS]
     endings.append(object_of(metadata.get("incomplete_details")).get("reason"))  # OpenAI's Responses API
-    reasons = (_REASONS.get(str(ending).lower()) for ending in endings)
-    return next(filter(None, reasons), None)
+    words = [ending.lower() for ending in endings if ending and isinstance(ending, str)]
+    otherwise = "unfinished" if words and not any(map(_WHOLE.fullmatch, words)) else None
+    return next(filter(None, map(_REASONS.get, words)), otherwise)
 
 
 def _lost_its_stream(fields: dict[str, Any], metadata: dict[str, Any]) -> bool:

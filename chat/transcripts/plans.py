@@ -2,15 +2,10 @@
 
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
-
-from chat.agents.planning import Step, update_plan
-from chat.messages.loose import object_of
+from chat.agents.planning import plan_in, update_plan
 from chat.transcripts.transcript import Transcript
 
 Plan = list[dict[str, Any]] | None
-
-_STEPS = TypeAdapter(list[Step | str])
 
 
 def plans_of(transcript: Transcript) -> dict[int, list[Plan]]:
@@ -25,15 +20,7 @@ def plans_of(transcript: Transcript) -> dict[int, list[Plan]]:
             if message.type == "agent" and transcript.agent == "planner":
                 calls = {c["id"]: c["args"] for c in message.tool_calls if c["name"] == update_plan.name}
             elif message.type == "tool" and message.tool_call_id in calls and not message.failed:
-                plan = _plan(calls[message.tool_call_id], plan)
+                plan = plan if (called := plan_in(calls[message.tool_call_id])) is None else called
             plans[index].append(plan)
         asked[index] = calls
     return plans
-
-
-def _plan(arguments: Any, before: Plan) -> Plan:
-    try:
-        steps = _STEPS.validate_python(object_of(arguments).get("steps"))
-    except ValidationError:
-        return before
-    return [(Step(description=step) if isinstance(step, str) else step).model_dump() for step in steps]

@@ -1,6 +1,8 @@
 """What OpenAI's Chat Completions and Anthropic's Messages refuse. Each function yields a request's faults."""
 
 import base64
+import hashlib
+import json
 import re
 
 _IDENTIFIER = re.compile(r"[a-zA-Z0-9_-]{1,64}")
@@ -17,9 +19,9 @@ _ANTHROPIC_BLOCKS = {
 }
 
 
-def openai_faults(messages):
+def openai_faults(request):
     waiting = set()
-    for message in messages:
+    for message in request["messages"]:
         role, content, calls = message["role"], message["content"], message.get("tool_calls", [])
         if "name" in message and not _IDENTIFIER.fullmatch(message["name"]):
             yield "A name does not match its pattern."
@@ -55,15 +57,23 @@ def _openai_part_faults(role, part):
             yield "A file is not a PDF with a name."
 
 
-def anthropic_faults(messages):
-    waiting, used = [], []
-    for message in messages:
+def signature(request, place):
+    """Anthropic binds thinking to the system prompt, the tools and the messages before it."""
+    before = [request.get("system"), request.get("tools"), request["messages"][:place]]
+    return hashlib.sha256(json.dumps(before, sort_keys=True).encode()).hexdigest()
+
+
+def anthropic_faults(request):
+    waiting, used, messages = [], [], request["messages"]
+    for place, message in enumerate(messages):
         content = message["content"]
         blocks = content if isinstance(content, list) else [{"type": "text", "text": content}]
         if not blocks:
             yield "A message is empty."
         for block in blocks:
             yield from _anthropic_block_faults(message["role"], block)
+            if block["type"] == "thinking" and block.get("signature") != signature(request, place):
+                yield "A thinking block has no valid signature."
         if set(waiting) - {block.get("tool_use_id") for block in blocks[: len(waiting)]}:
             yield "A tool call has no result."
         if sum(block["type"] == "tool_result" for block in blocks) > len(waiting):
@@ -86,8 +96,6 @@ def _anthropic_block_faults(role, block):
         yield "A tool's name or id does not match its pattern."
     elif kind == "tool_result" and block.get("is_error") and not block["content"]:
         yield "An error result is empty."
-    elif kind == "thinking" and block.get("signature") != "signed":
-        yield "A thinking block has no valid signature."
     elif kind == "document" and source["type"] == "base64" and source["media_type"] != "application/pdf":
         yield "A document is not a PDF."
     elif kind == "image" and source["type"] == "base64":

@@ -5,12 +5,9 @@ import json
 
 import pytest
 from langchain.chat_models import init_chat_model
-from langchain_core.messages import HumanMessage
 
-from chat.agents.history import provider_ready
 from chat.messages.langchain import to_langchain
 from chat.messages.message import read
-from tests.support.providers import Thought
 
 ROOT = "1e000000-0000-6000-8000-000000000000"
 PNG, PDF = b"\x89PNG\r\n\x1a\n picture", b"%PDF-1.7 document"
@@ -119,24 +116,6 @@ def test_images_and_files_reach_the_model(api, provider):
         "song.mp3 is left out",
     ):
         assert expected in sent
-
-
-def test_attachments_past_a_providers_limits_are_left_out_oldest_first():
-    def kinds(*megabytes):
-        sent = [
-            HumanMessage([attached("image", PNG + bytes(size * 2**20), "image/png")]) for size in megabytes
-        ]
-        return ["note" if "left out" in each.text else "image" for each in provider_ready(sent, "anthropic")]
-
-    assert kinds(4, 3) == ["note", "image"]
-    assert kinds(*[3] * 7) == ["note"] * 2 + ["image"] * 5
-
-
-@pytest.mark.parametrize("provider", ["anthropic"], indirect=True)
-def test_anthropic_gets_back_the_thinking_that_led_to_a_call(api, provider):
-    provider.replies += [[Thought("Plan first"), ("update_plan", '{"steps": ["One"]}')]]
-    assert api.create(agent="planner").say("hi")["error"] is None
-    assert provider.requests[-1]["messages"][1]["content"][0]["thinking"] == "Plan first"
 
 
 @both_providers

@@ -36,6 +36,7 @@ def test_each_way_that_a_reply_falls_short_is_marked_and_exported(api, provider,
         ([], "empty"),
         ([Thought("Hm")], "empty"),
         (["Half b", End.SILENCE], "stream_lost"),
+        (["Half c", End.ABORT], "unfinished"),
         (["Whole."], None),
     ]
     thread = api.create()
@@ -61,6 +62,9 @@ def test_each_way_that_a_reply_falls_short_is_marked_and_exported(api, provider,
             "length",
         ),
         ({"content": [{"type": "refusal", "refusal": "No."}]}, "refusal"),
+        ({"content": "a", "finish_reason": "error"}, "unfinished"),
+        ({"content": "a", "finish_reason": "eos", "normalized_finish_reason": "other"}, None),
+        ({"content": "a", "finish_reason": "tool_callstool_calls", "stop_reason": 128009}, None),
         ({"content": None, "tool_calls": [{"name": "f"}]}, None),
         ({"content": [{"type": "image", "url": "a.png"}]}, None),
         ({"content": "a", "id": "lc_run-1", "response_metadata": {"model_provider": "ollama"}}, None),
@@ -107,7 +111,7 @@ def test_a_page_opened_in_mid_reply_has_the_text_so_far_and_stop_keeps_it(api, p
 
 
 def test_a_reply_that_was_stored_is_no_longer_the_draft(api, provider, page):
-    provider.replies += [["Let me plan.", PLAN], 400]
+    provider.replies += [["Let me plan.", PLAN], 403]
     thread = api.create(agent="planner")
     assert thread.say("hi")["status"] == "failed"
     assert (thread.texts()[1], Run.objects.get().draft) == ("Let me plan.", "")
@@ -126,9 +130,10 @@ def test_a_failed_regenerate_shows_its_cause_until_it_is_tried_again(api, provid
 
 
 @both_providers
-def test_a_malformed_or_cut_off_call_is_not_run_and_goes_back_to_the_model(api, provider):
+@pytest.mark.parametrize("end", [End.LENGTH, End.ABORT])
+def test_a_malformed_or_cut_off_call_is_not_run_and_goes_back_to_the_model(api, provider, end):
     cut_off = ("update_plan", '{"steps": ["One", "Tw')
-    provider.replies += [[("update_plan", "steps: one")], [cut_off, End.LENGTH], [PLAN]]
+    provider.replies += [[("update_plan", "steps: one")], [cut_off, end], [PLAN]]
     thread = api.create(agent="planner")
     assert thread.say("hi")["error"] is None
     assert [text for text in thread.texts() if text][1:] == [
