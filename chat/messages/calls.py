@@ -7,6 +7,7 @@ from chat.messages.loose import object_of, objects_in, text_of
 from chat.messages.parts import Part
 from threadfold.errors import Invalid
 from workflows import limits
+from workflows.conf import options
 
 Call = dict[str, Any]
 
@@ -49,6 +50,8 @@ def say_more(calls: Any) -> bool:
 
 def _parsed(text: str) -> dict[str, Any] | str:
     """The text stays as it was sent, unless it is a JSON object within the limits on any value."""
+    if len(text) > options.MAX_TEXT_LENGTH:
+        return text
     try:
         if len(text) > _SHORT:
             limits.check_item_count("args", limits.json_items(text.encode(errors="replace")))

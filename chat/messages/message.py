@@ -15,6 +15,7 @@ from chat.messages.loose import first_text, object_of, objects_in, text_of
 from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
 from threadfold.values import Item, hash64
+from workflows.conf import options
 from workflows.limits import check_new_messages
 
 QUESTION, ANSWER, SUMMARY = questions.TOOL_NAME, questions.ANSWER, "summary"
@@ -115,7 +116,8 @@ class Message:
             return None
         if self.sub_type == QUESTION and isinstance(self.tool_info, dict):
             return questions.parse(self.tool_info.get("args"))
-        return questions.parse(self.content) if self.type == "tool" else None
+        may_be_one = self.type == "tool" and len(self.content) <= options.MAX_TEXT_LENGTH
+        return questions.parse(self.content) if may_be_one else None
 
 
 def preview(text: str, length: int) -> str:

@@ -7,6 +7,7 @@ import, or one of a conversation that has grown, finds what is already stored.
 from collections import Counter
 from typing import Any, NamedTuple
 
+from django.utils import timezone
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
 
@@ -55,6 +56,8 @@ def import_transcript(owner_id: Any, transcript: Transcript) -> tuple[Workflow, 
             workflow.set_fields(created_at=transcript.created_at, updated_at=transcript.updated_at)
         elif transcript.updated_at and added:
             workflow.set_fields(updated_at=max(last_active, transcript.updated_at))
+        if created or added:  # `prune` goes by this, while the conversation shows its own dates
+            workflow.set_fields(imported_at=timezone.now())
     return workflow, Added(created, added)
 
 

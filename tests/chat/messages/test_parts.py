@@ -102,3 +102,12 @@ def test_a_malformed_block_is_still_one_part(blocks, fields):
     assert (message.digest, message.key_digest) == (again.digest, again.key_digest)
     for part in filter(is_attachment, message.parts):
         assert stored_hash(part) or part.get("url") or part["file_id"]
+
+
+@pytest.mark.parametrize(("limit", "opened"), [(100, True), (10, False)])
+def test_a_text_past_the_limit_is_not_opened_as_json(settings, limit, opened):
+    settings.THREADFOLD_MAX_TEXT_LENGTH = limit
+    text = '{"question": "Which?", "options": ["A", "B"]}'
+    [call] = read({"role": "assistant", "tool_calls": [{"name": "f", "args": text}]}).tool_calls
+    assert isinstance(call["args"], dict) is opened
+    assert bool(read({"role": "tool", "content": text}).question) is opened

@@ -7,6 +7,7 @@ import pytest
 from chat.transcripts import fingerprint
 from checkpoints.models import CheckpointHeader
 from tests.support import exports
+from tests.support.api import command
 from tests.support.exports import MAY_1, node
 from workflows.models import Workflow
 
@@ -140,3 +141,12 @@ def test_a_change_that_is_not_stored_is_named(load):
 
     load(with_image("https://example.com/1.png"))
     assert "already here with other attachments" in load(with_image("https://example.com/2.png"))
+
+
+def test_an_old_conversation_that_has_just_arrived_is_not_pruned(load):
+    load(exports.chatgpt())
+    assert "Deleted 0" in command("prune", "--older-than", 90)
+    Workflow.objects.update(imported_at=datetime(2024, 6, 1, tzinfo=UTC))
+    load(exports.chatgpt("q3", q3=node("a2", "user", "By train?", 2000)))
+    assert "Deleted 0" in command("prune", "--older-than", 90)
+    assert Workflow.objects.get().updated_at.year == 2024
