@@ -14,6 +14,7 @@ from chat.messages.calls import listed_calls, other_calls, read_call
 from chat.messages.loose import first_text, object_of, objects_in, text_of
 from chat.messages.parts import Part, beyond_text, read_parts, texts
 from checkpoints.encoding.json import UNREADABLE, is_unreadable, plain_item
+from checkpoints.inspector.derived import without_overwrite
 from threadfold.values import Item, hash64
 from workflows.conf import options
 from workflows.limits import check_new_messages
@@ -171,8 +172,7 @@ def count_in_write(item: Item) -> int:
 
 
 def _listed(data: Any) -> list[Any]:
-    if isinstance(data, dict) and "content" not in data:
-        data = data.get("__overwrite__", data.get("value", data))
+    data, _ = without_overwrite(data, of_messages=True)
     return data if isinstance(data, list) else [data]
 
 
