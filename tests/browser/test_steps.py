@@ -16,7 +16,7 @@ def test_an_owner_finds_what_broke_a_run(page, api):
     expect(page.locator(".subagent")).to_contain_text("search_trains")
     page.locator("#agent-files").get_by_text("/lyon.md").click()
     expect(page.locator(".versions li")).to_have_count(2)
-    follow(page.get_by_role("link", name="Show the state before it failed"))
+    follow(page.get_by_role("link", name="See what went wrong"))
     step, timeline = page.locator("#step"), page.locator("#timeline")
     expect(step).to_contain_text("OverBudget")
     expect(step).to_contain_text("budget 340")

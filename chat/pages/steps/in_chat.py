@@ -9,17 +9,20 @@ from chat.models import Tip
 from chat.pages.cards import Call, Card
 from chat.pages.steps.addresses import address, address_at, state_of
 from chat.tree.entries import Entry
-from checkpoints.encoding.json import plain, plain_item
+from chat.tree.indexer import items_of
+from checkpoints.encoding.json import plain_item
 from checkpoints.inspector import lineages
-from checkpoints.inspector.derived import FILES
+from checkpoints.inspector.derived import FILES, is_message
 from checkpoints.inspector.states import LazyState
 from checkpoints.inspector.tasks import Task, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.errors import BrokenChain
 from threadfold.values import content_of
+from workflows.conf import options
 
 _MOST_FILES = 50
+_MOST_TODOS = 200
 
 
 class Subagent(NamedTuple):
@@ -31,24 +34,34 @@ class Subagent(NamedTuple):
 
 
 def beside_messages(reader: Reader, tip: Tip) -> dict[str, Any]:
-    """For steps/button.html, steps/failure.html and steps/side.html."""
+    """For steps/failure.html, steps/no_messages.html and steps/side.html."""
     head = tip.header
     branch = {} if head.thread_ts == reader.workflow.newest_ts else {"head": head.thread_ts}
     context: dict[str, Any] = {"steps_address": address(head.workflow_id, **branch)}
     with suppress(BrokenChain):  # damage must not take the messages away; the Steps view names it
         context["failure"] = _failure(reader, head, branch)
-        context |= _todos_and_files(reader, head)
+        state = LazyState(reader, head)
+        context |= _todos_and_files(state)
+        if not tip.depth:
+            context["other_channel"] = _channel_with_messages(state)
     return context
 
 
-def _todos_and_files(reader: Reader, head: CheckpointHeader) -> dict[str, Any]:
-    values = LazyState(reader, head).values(["todos", FILES])
-    todos, files = plain(values.get("todos", [])), content_of(values.get(FILES, {}))
+def _channel_with_messages(state: LazyState) -> str | None:
+    """A channel that the chat does not show, though it holds a list of messages."""
+    for channel in state.channels:
+        first = items_of(state.value(channel))[:1]
+        if first and is_message(plain_item(first[0])) and channel not in options.MESSAGE_CHANNELS:
+            return channel
+    return None
+
+
+def _todos_and_files(state: LazyState) -> dict[str, Any]:
+    head, files = state.header, content_of(state.value(FILES) or {})
+    todos = map(plain_item, items_of(state.value("todos"))[:_MOST_TODOS])
     names = sorted(str(plain_item(key)) for key in files) if isinstance(files, dict) else []
     return {
-        "todos": [t if isinstance(t, dict) else {"content": t} for t in todos]
-        if isinstance(todos, list)
-        else [],
+        "todos": [todo if isinstance(todo, dict) else {"content": todo} for todo in todos],
         "files": [(name, address_at(head, "file_versions", key=name)) for name in names[:_MOST_FILES]],
         "all_files": len(names) > _MOST_FILES and state_of(head)([FILES]),
     }
@@ -69,7 +82,7 @@ def subagents(reader: Reader, tip: Tip, cards: Sequence[Card]) -> list[Subagent]
         return []
     try:
         return list(_subagents(reader, tip, cards))
-    except BrokenChain:  # as above
+    except BrokenChain:  # damage must not take the messages away
         return []
 
 

@@ -11,7 +11,7 @@ from langgraph.types import Command, interrupt
 
 from chat.transcripts.demo import failed_run
 from checkpoints.models import CheckpointBlob
-from tests.support.api import eventually, said
+from tests.support.api import command, eventually, said
 from tests.support.graphs import T, approval, calls, echo, say
 from workflows.db import connections
 from workflows.models import Share
@@ -65,7 +65,7 @@ def test_a_reader_finds_the_node_that_failed_and_the_state_before(failed, user, 
     Share.objects.create(owner=user, workflow_id=failed.id, user=reader)
     visitor.client.force_login(reader)
     assert "tools: book_hotel failed OverBudget('Hotel du Parc" in visitor.open(f"/{failed.path}").text
-    step = visitor.follow("Show the state before it failed").part("step")
+    step = visitor.follow("See what went wrong").part("step")
     assert "tools: book_hotel failed" in step
     assert "budget 340" in step
     assert "Edit and run" not in step
@@ -152,9 +152,18 @@ def test_an_interrupt_and_a_fork_are_marked(api, saver, visitor):
     other.put("2", "1", {"x": "left"})
     other.put("3", "2", {"x": "far left"})
     other.put("4", "1", {"x": "right"})
-    assert "This graph has no messages" in visitor.open(f"/{other.path}").text
+    assert "This agent has written no messages" in visitor.open(f"/{other.path}").text
     assert "left" not in visitor.follow("its steps").part("timeline")
     assert '"left" → "far left"' in visitor.follow("branch 1").part("timeline")
+
+
+def test_an_empty_chat_says_how_to_show_another_channel(api, visitor, settings):
+    thread = api.create()
+    thread.put("1", None, {"words": ["a"], "chat_history": said("Hello", "Good day")})
+    assert "keeps its messages in chat_history" in visitor.open(f"/{thread.path}").text
+    settings.THREADFOLD_MESSAGE_CHANNELS = ["messages", "chat_history"]
+    command("reindex")
+    assert "Good day" in visitor.open(f"/{thread.path}").text
 
 
 def one_node(name, work):
