@@ -1,4 +1,4 @@
-"""The reasons to refuse a deletion. Those that look at its result undo it."""
+"""The reasons to refuse a deletion. Some are found only in its result, and then roll it back."""
 
 from itertools import chain
 
@@ -10,31 +10,34 @@ from chat.tree.conversation import Conversation
 from checkpoints.store.reader import Reader
 from threadfold.errors import Conflict
 
+DELETE_EARLIER = "Delete from an earlier message."
+DELETE_OTHER_BRANCH = "Delete the other branch first."
+
 
 class NotDeletable(Conflict):
+    """The `reason` is in LangGraph's terms, for developers. The page shows only the `advice`."""
+
     code = "not_deletable"
 
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"{reason} Nothing was deleted.")
+    def __init__(self, reason: str, advice: str) -> None:
+        super().__init__(f"{reason} {advice} Nothing was deleted.")
+        self.advice = advice
 
 
 def check_not_remembered(reader: Reader, plan: DeletionPlan) -> None:
     """A subgraph with `checkpointer=True` goes on from its last call, whichever branch made that."""
-    for pk, parent_id, namespace in reader.headers.exclude(lineage=0).values_list(
-        "pk", "parent", "checkpoint_ns"
-    ):
+    nested = reader.headers.exclude(lineage=0).values_list("pk", "parent", "checkpoint_ns")
+    for pk, parent_id, namespace in nested:
         if parent_id in plan.headers and pk not in plan.headers:
             raise NotDeletable(
-                f"The subgraph {namespace!r} has carried its memory of these messages to a later branch. "
-                "Delete that branch first."
+                f"The subgraph {namespace!r} has carried its memory of these messages to a later branch.",
+                DELETE_OTHER_BRANCH,
             )
 
 
 def check_rest_is_whole(conversation: Conversation, expected: set[int]) -> None:
     if path_hashes(conversation, conversation.everything()) != expected:
-        raise NotDeletable(
-            "This message is stored together with others, which would change. Delete from an earlier message."
-        )
+        raise NotDeletable("This message is stored together with others, which would change.", DELETE_EARLIER)
 
 
 def check_words_are_gone(reader: Reader, words: Words) -> None:
@@ -45,5 +48,6 @@ def check_words_are_gone(reader: Reader, words: Words) -> None:
         if words.are_in(value):
             raise NotDeletable(
                 f"Checkpoint {header.thread_ts}, which other messages need, has this message's words in "
-                f"{where}. Delete the branch of that checkpoint first, or delete from an earlier message."
+                f"{where}.",
+                "Delete from an earlier message, or first delete the branch that has the copy.",
             )

@@ -1,7 +1,5 @@
 """Deleting a branch, in one transaction."""
 
-import json
-
 from django.utils import timezone
 
 from chat.engine.admission import RunInProgress
@@ -9,10 +7,9 @@ from chat.erasing import checks
 from chat.erasing.messages import BranchDeletion, path_hashes
 from chat.erasing.plan import DeletionPlan
 from chat.erasing.truncation import TruncatedCheckpoint
-from chat.erasing.words import SHORTEST
 from chat.live.status import Status, announce
-from chat.messages.message import preview
-from chat.models import ACTIVE_STATUSES, Bookmark, Upload
+from chat.models import ACTIVE_STATUSES, Bookmark
+from chat.models.imports import DeletedMessages
 from chat.tree.conversation import Conversation
 from chat.tree.indexer import reindex
 from chat.tree.waiting import PendingStep
@@ -21,17 +18,15 @@ from checkpoints.store.reader import Reader
 from checkpoints.store.removal import remove_rows
 from threadfold.errors import RemovalRefused
 from workflows.db import connections
-from workflows.limits import storable
 from workflows.models import Workflow
 
-_LONGEST_TITLE = 255
-_QUOTED_TITLE = 60  # the characters by which `transcripts.batch` names a conversation in a summary
 
-
-def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = None) -> str | None:
+def delete_branch(
+    workflow: Workflow, thread_ts: str, message_id: str | None = None, *, title: str | None = None
+) -> str | None:
     """Delete a message of the branch that ends at `thread_ts`, and all that follows it on any branch.
 
-    Without `message_id`, it is the first that the checkpoint added.
+    Without `message_id`, it is the first that the checkpoint added. `title` renames the workflow.
     Gives the last checkpoint of the newest branch through the message before it, if there is one.
     """
     with connections.write_transaction():
@@ -45,7 +40,9 @@ def delete_branch(workflow: Workflow, thread_ts: str, message_id: str | None = N
         status, newest_ts = workflow.status, workflow.newest_ts
         changed = plan.names | plan.undone
         _delete_runs_and_bookmarks(deletion, plan)
-        _forget_title(deletion)
+        _remember_for_imports(deletion)
+        if title is not None or deletion.takes_title:
+            workflow.set_fields(title=title or "")  # rebuilding the tree replaces an empty title
         _remove(deletion, plan)
 
         reindex(workflow)
@@ -65,7 +62,7 @@ def _remove(deletion: BranchDeletion, plan: DeletionPlan) -> None:
         remove_rows(deletion.conversation.workflow, plan.headers, plan.writes)
     except RemovalRefused:
         raise checks.NotDeletable(
-            "Another branch needs this message's checkpoints for a DeltaChannel. Delete that branch first."
+            "Another branch needs this message's checkpoints for a DeltaChannel.", checks.DELETE_OTHER_BRANCH
         ) from None
     if truncated:
         with quota.waived():
@@ -83,28 +80,10 @@ def _delete_runs_and_bookmarks(deletion: BranchDeletion, plan: DeletionPlan) -> 
             bookmark.delete()
 
 
-def _forget_title(deletion: BranchDeletion) -> None:
-    """Rebuilding the tree makes a new one. An import's summary may quote the title, or the message."""
-    workflow = deletion.conversation.workflow
-    title = workflow.title if _is_made_from_what_goes(workflow.title, deletion) else None
-    if title:
-        workflow.set_fields(title="")
-    quoted = json.dumps(repr(title[:_QUOTED_TITLE]))[1:-1] if title else None
-    for upload in Upload.objects.filter(owner=workflow.owner_id):
-        summary = json.dumps(upload.summary)
-        if not upload.running and (deletion.words.are_in_text(summary) or (quoted and quoted in summary)):
-            upload.delete()
-
-
-def _is_made_from_what_goes(title: str, deletion: BranchDeletion) -> bool:
-    start = title.removesuffix(" (copy)").removesuffix("…").removesuffix("...").strip()
-    typed = [each.content for each in deletion.versions(deletion.deleted) if each.type == "user"]
-    # A stored title may have the fences of code blocks, which a preview leaves out.
-    lines = (line for text in typed for line in (preview(text, _LONGEST_TITLE), " ".join(text.split())))
-    texts = (storable(line[:_LONGEST_TITLE]) for line in lines)
-    return deletion.words.are_in_text(title) or any(
-        text == start or (len(start) >= SHORTEST and text.startswith(start)) for text in texts
-    )
+def _remember_for_imports(deletion: BranchDeletion) -> None:
+    previous_id = next((each.id for each in deletion.kept if each.place == deletion.previous), None)
+    deleted_ids = [each.id for each in deletion.deleted]
+    DeletedMessages.remember(deletion.conversation.workflow, deleted_ids, previous_id)
 
 
 def _status(conversation: Conversation) -> str:

@@ -6,8 +6,8 @@ from itertools import chain
 from django.utils.functional import cached_property
 
 from chat.erasing.stored import pending_values, stored_values
-from chat.erasing.words import Words
-from chat.messages.message import Message
+from chat.erasing.words import LONG_TEXT, Words
+from chat.messages.message import Message, preview
 from chat.models import MessageNode, MessageRevision
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
@@ -15,10 +15,13 @@ from chat.tree.strands import Place, place_of
 from checkpoints.encoding.json import json_item
 from threadfold.errors import NotFound
 from threadfold.values import Value
+from workflows.limits import storable
+
+_LONGEST_TITLE = 255
 
 
 class BranchDeletion:
-    """The `target` message and all below it. Making one changes nothing."""
+    """The `target` message and all below it. Building it is read-only."""
 
     def __init__(self, conversation: Conversation, thread_ts: str, message_id: str | None = None) -> None:
         target = _addressed(conversation, thread_ts, message_id)
@@ -39,7 +42,7 @@ class BranchDeletion:
 
     @cached_property
     def words(self) -> Words:
-        """The target's, in each text that it has had, unless they are known from somewhere else."""
+        """Each text that the target has had, except those that are also known from somewhere else."""
         said = (json_item(message.stored) for message in self.versions(self.kept))
         return Words.of(self.versions([self.target])).without(said).without(self._stored_before_typing())
 
@@ -70,6 +73,19 @@ class BranchDeletion:
         words = Words.of([self.target.message])
         return [entry for entry in self.kept if words.are_in_message(entry.message)]
 
+    @property
+    def takes_title(self) -> bool:
+        """Whether the title quotes the target, or is the start of a deleted message of the user's."""
+        title = self.conversation.workflow.title
+        start = title.removesuffix(" (copy)").removesuffix("…").removesuffix("...").strip()
+        typed = [each.content for each in self.versions(self.deleted) if each.type == "user"]
+        # A stored title may have the fences of code blocks, which a preview leaves out.
+        lines = (line for text in typed for line in (preview(text, _LONGEST_TITLE), " ".join(text.split())))
+        texts = (storable(line[:_LONGEST_TITLE]) for line in lines)
+        return self.words.are_in_text(title) or any(
+            text == start or (len(start) >= LONG_TEXT and text.startswith(start)) for text in texts
+        )
+
     def versions(self, entries: list[Entry]) -> list[Message]:
         """Each text that these messages have had, on any branch."""
         nodes = {entry.place: entry.node for entry in entries}
@@ -94,7 +110,7 @@ def _addressed(conversation: Conversation, thread_ts: str, message_id: str | Non
 
 
 def path_hashes(conversation: Conversation, entries: list[Entry]) -> set[int]:
-    """A hash of what each message, and all before it, first said. Parents must be first."""
+    """For each message, a hash of its first text and those of its ancestors. Parents must come first."""
     hashes: dict[Place, int] = {}
     for entry in entries:
         hashes[entry.place] = hash(

@@ -1,4 +1,4 @@
-"""Which checkpoints and pending writes go with the messages of a deletion."""
+"""Which checkpoints and pending writes go with the messages that are deleted."""
 
 from bisect import bisect_right
 from collections import defaultdict
@@ -15,7 +15,7 @@ Header = CheckpointHeader
 
 
 class DeletionPlan:
-    """Making one changes nothing."""
+    """The checkpoints and pending writes to delete. Building it is read-only."""
 
     def __init__(self, deletion: BranchDeletion) -> None:
         self._deletion, self._reader = deletion, deletion.conversation.reader

@@ -35,7 +35,7 @@ def pending_values(reader: Reader, headers: list[CheckpointHeader]) -> Iterator[
 def _stored_with(reader: Reader, step: Step) -> Iterator[tuple[str, Value]]:
     """What a checkpoint's rows hold, without most of what its parent's hold too."""
     header, before = step.header, step.before or {}
-    yield "its metadata", list(header.contents.metadata.values())
+    yield "its metadata", [item for key, item in header.contents.metadata.items() if key != "source"]
     for channel, value in step.state.items():
         old, new = content_of(before.get(channel, [])), content_of(value)
         if isinstance(old, list) and isinstance(new, list) and new[: len(old)] == old:

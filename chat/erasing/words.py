@@ -1,15 +1,20 @@
-"""Looking for a message's words in stored bytes, whatever holds them."""
+"""Looking for a message's words in stored values, whatever holds them."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from chat.messages.message import Message
 from chat.messages.parts import texts
-from checkpoints.encoding.json import json_item
-from threadfold.values import Value
+from checkpoints.encoding.json import json_item, plain_item
+from threadfold.values import Item, Value
 
-SHORTEST = 8  # characters. A shorter text, such as "yes", turns up by chance.
+LONG_TEXT = 8  # characters. A text of this length is a copy wherever it is found.
+_SHORT_TEXT = 4  # A shorter one, such as "yes", stands in other sentences by chance.
+# A text stands alone unless it is a part of a word, a date, an id or a version. In JSON it may follow `\n`.
+_ALONE = r"(?:(?<!\w)(?<!\w[-.])|(?<=\\[nt])){}(?![-.:]?\w)"
 
 
 @dataclass
@@ -19,7 +24,7 @@ class Words:
     @classmethod
     def of(cls, messages: Iterable[Message]) -> "Words":
         found = (text.strip() for message in messages for text in _texts(message))
-        return cls({text: _spellings(text) for text in found if len(text) >= SHORTEST})
+        return cls({text: _spellings(text) for text in found if text})
 
     def without(self, values: Iterable[Value]) -> "Words":
         known = {text for value in values for text in self._found(value)} if self.spellings else set()
@@ -32,16 +37,38 @@ class Words:
         return self.are_in(json_item(message.stored))
 
     def are_in_text(self, text: str) -> bool:
-        return self.are_in(text.encode(errors="surrogatepass"))
+        return self.are_in(json_item(text))
 
     def _found(self, value: Value) -> Iterator[str]:
         if isinstance(value, bytes):
-            yield from (
-                text for text, forms in self.spellings.items() if any(each in value for each in forms)
-            )
+            yield from (text for text in self.spellings if self._is_in(text, value))
         else:
-            for part in value if isinstance(value, list) else [*value, *value.values()]:
+            for part in value.values() if isinstance(value, dict) else value:
                 yield from self._found(part)
+            if isinstance(value, dict):  # a short key is the name of a field
+                yield from (text for text in self._found(list(value)) if len(text) >= LONG_TEXT)
+
+    def _is_in(self, text: str, item: Item) -> bool:
+        if not any(spelling in item for spelling in self.spellings[text]):
+            return False
+        return len(text) >= LONG_TEXT or any(_is_copy(text, each) for each in _strings(plain_item(item)))
+
+
+def _is_copy(short_text: str, string: str) -> bool:
+    """A short text is a copy if it is the whole string or, unless it is very short, stands alone in it."""
+    if len(short_text) < _SHORT_TEXT:
+        return string.strip() == short_text
+    spellings = (re.escape(each.decode(errors="surrogatepass")) for each in _spellings(short_text))
+    return any(re.search(_ALONE.format(each), string, re.ASCII) for each in spellings)
+
+
+def _strings(data: Any) -> Iterator[str]:
+    """The strings among the values of plain data. Its keys are the names of fields."""
+    if isinstance(data, str):
+        yield data
+    elif isinstance(data, list | dict):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _strings(each)
 
 
 def _texts(message: Message) -> list[str]:

@@ -9,6 +9,7 @@ from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
 from chat.pages.base import page, render
+from workflows import sharing
 from workflows.models import Workflow
 
 
@@ -30,7 +31,12 @@ def _delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     if request.method == "POST":
         workflow.delete()
         return _deleted(request)
-    context = {"workflow": workflow, "branches": workflow.strands.count(), "form": _Confirmation()}
+    context = {
+        "workflow": workflow,
+        "branches": workflow.strands.count(),
+        "shares": sharing.covering(workflow),
+        "form": _Confirmation(),
+    }
     return render(request, "delete/page.html", context)
 
 

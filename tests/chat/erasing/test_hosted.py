@@ -1,15 +1,10 @@
 """Deleting from hosted conversations, imported ones and those posted as GitLab does."""
 
-import io
 import json
-from dataclasses import asdict
 
 import pytest
 
-from chat.models import Bookmark, Run, Upload
-from chat.transcripts.batch import import_file
-from chat.transcripts.files import File
-from chat.transcripts.summary import Summary
+from chat.models import Bookmark, Run
 from tests.support.api import append, command, packed, replace, said, texts
 from tests.support.pausing import DELEGATE, call, done, faults
 from tests.support.rows import all_rows, tables_with
@@ -114,7 +109,7 @@ def test_waiting_subagents_go(host, erase):
     assert thread.texts() == ["Hello", "Finished: Hello", "Bye", "Finished: Bye"]
 
 
-def test_a_branch_of_an_imported_tree_goes_with_the_summary_that_quotes_it(api, erase, tmp_path):
+def test_a_branch_of_an_imported_tree_goes(api, erase, tmp_path):
     source = api.create()
     source.say(SECRET)
     source.say("Say 1", replace_message_id=source.messages()[0]["message_id"])
@@ -123,23 +118,10 @@ def test_a_branch_of_an_imported_tree_goes_with_the_summary_that_quotes_it(api, 
     command("import_transcripts", tmp_path / "tree.json", "--user", "ada")
     [found] = api.get("workflows/")["results"]
     thread = api.thread(found["thread_id"])
-    for title in (SECRET, "Another"):
-        summary = {"note_places": {"A note.": [f"conversation 1 ({title!r})"]}}
-        Upload.objects.create(owner=api.user, status="finished", summary=summary)
     [branch] = thread.branches(thread.message("Say 1"))
-    assert "Upload" in erase(thread, branch["messages"][0])
+    erase(thread, branch["messages"][0])
     thread.say("Say 2")
-    assert (thread.texts(), Upload.objects.count()) == (["Say 1", "1", "Say 2", "2"], 1)
-
-
-def test_a_summary_that_quotes_the_start_of_a_long_title_goes(api, erase):
-    text = SECRET + ", and so on" * 10
-    data = json.dumps({"id": "t", "title": text, "starred": True, "messages": said(text)}).encode()
-    summary = Summary()
-    list(import_file(api.user.pk, File("file", io.BytesIO(data), len(data)), summary))
-    Upload.objects.create(owner=api.user, status="finished", summary=asdict(summary))
-    thread = api.thread()
-    assert "Upload" in erase(thread, thread.messages()[0])
+    assert thread.texts() == ["Say 1", "1", "Say 2", "2"]
 
 
 def log(*contents):
@@ -161,7 +143,8 @@ def test_gitlabs_shapes(api, erase, blobs, kept, keys):
     thread.put_blobs("1", None, [append("ui_chat_log", log("a"))], keys)
     write = {"task": "t", "idx": 0, "channel": "history", "write_type": "json", "data": packed(SECRET)}
     thread.post("checkpoint_writes_batch/", {"thread_ts": "1", "checkpoint_writes": [write]})
-    thread.put_blobs("2", "1", [*blobs, append("history", {"agent": [SECRET]})], keys)
+    history = [] if kept else [append("history", {"agent": [SECRET]})]
+    thread.put_blobs("2", "1", [*blobs, *history], keys)
     thread.put_blobs("3", "2", [append("ui_chat_log", log("later"))], keys)
     erase(thread, thread.message(SECRET))
     assert thread.texts() == ["a", *kept]
@@ -212,3 +195,46 @@ def test_the_page_says_what_will_go(api, client):
         assert "The message is deleted" in client.post(address, follow=True).text
     assert (thread.texts(), tables_with("zanzibar")) == (["Say 1", "1"], set())
     assert not Bookmark.objects.filter(head_ts=head).exists()
+
+
+def erase_page(thread, content):
+    message = thread.message(content)
+    query = f"?thread_ts={message['thread_ts']}&message_id={message['message_id']}"
+    return f"/workflows/{thread.id}/branches/delete/{query}"
+
+
+def test_the_page_shows_a_title_that_stays_and_renames_it(api, client):
+    titled, untitled = api.create(title="Zanzibar login"), api.create()
+    client.force_login(api.user)
+    for thread in (titled, untitled):
+        thread.say(SECRET)
+    assert "The title stays" not in client.get(erase_page(untitled, SECRET)).text
+    client.post(erase_page(untitled, SECRET))
+    address = erase_page(titled, SECRET)
+    assert 'value="Zanzibar login"' in client.get(address).text
+    assert "at most 255" in client.post(address, {"title": "x" * 256}).text
+    client.post(address, {"title": "Login"})
+    assert (titled.get()["title"], titled.texts(), tables_with("zanzibar")) == ("Login", [], set())
+
+
+@pytest.mark.parametrize("of_all", [False, True])
+def test_the_pages_say_when_readers_may_have_copies(api, client, django_user_model, of_all):
+    thread = api.create()
+    thread.say(SECRET)
+    client.force_login(api.user)
+    pages = [erase_page(thread, SECRET), f"/workflows/{thread.id}/delete/"]
+    assert not any("keeps these words" in client.get(page).text for page in pages)
+    django_user_model.objects.create_user("bob")
+    api.call("POST", "shares/", {"user": "bob", "workflow": None if of_all else thread.id}, 201)
+    assert all("with bob. Any copy" in client.get(page).text for page in pages)
+
+
+def test_the_page_refuses_in_plain_words_and_keeps_the_title(api, client):
+    thread = api.create(title="Trips")
+    thread.put("1", None, {"messages": said("Where to?"), "draft": SECRET})
+    thread.put("2", "1", {"messages": said("Where to?", SECRET)})
+    client.force_login(api.user)
+    refused = client.post(erase_page(thread, SECRET), {"title": "Other"})
+    assert (refused.status_code, thread.get()["title"]) == (409, "Trips")
+    assert "Delete from an earlier message" in refused.text
+    assert "checkpoint" not in refused.text.lower()

@@ -117,8 +117,9 @@ def test_a_cut_turn_keeps_its_place_and_only_its_own_files(api, saver, erase):
 
 def test_a_cut_checkpoint_says_nothing_of_what_runs_next(api, delete):
     thread = api.create()
-    thread.put("1", None, {"messages": said("a"), "jump_to": "tools", "branch:to:tools": None, "n": 1})
-    thread.put("2", "1", {"messages": said("a", "b", SECRET)})
+    thread.put("1", None, {"messages": said("a"), "n": 1})
+    routing = {"jump_to": "tools", "branch:to:tools": None}
+    thread.put("2", "1", {"messages": said("a", "b", SECRET), "n": 1, **routing})
     delete(thread, thread.message(SECRET))
     assert thread.values("2") == {"messages": said("a", "b"), "n": 1}
 
@@ -321,3 +322,59 @@ def test_an_answer_that_became_a_users_message_goes_from_the_reply_that_asked(ap
     thread = api.thread()
     erase(thread, thread.message(SECRET))
     assert thread.texts() == ["Start", "Where to?"]
+
+
+@every_durability
+@pytest.mark.parametrize("state", [MessagesState, DeltaState], ids=["plain", "delta"])
+def test_deleting_the_last_reply_keeps_what_earlier_steps_stored(api, saver, erase, state, durability):
+    class State(state):
+        booking: str
+
+    nodes = [
+        lambda _: {"booking": "LH 441", "messages": [AIMessage("Booked")]},
+        lambda _: {"messages": [AIMessage("Enjoy Zanzibar")]},
+    ]
+    graph = pausing.chain(*nodes, state=State).compile(saver)
+    say(graph, "Book it", durability=durability)
+    thread = api.thread()
+    erase(thread, thread.message("Enjoy Zanzibar"))
+    values = graph.get_state(T).values
+    assert (contents(values), values["booking"]) == (["Book it", "Booked"], "LH 441")
+
+
+def test_files_that_a_turn_wrote_stay_with_their_call_and_never_outlast_it(api, saver, erase, delete):
+    writing = calls(("write_file", {"file_path": "/a", "content": "Timbuktu"}))
+    replies = [AIMessage("Hello"), writing, AIMessage("Go to Zanzibar")]
+    agent = create_deep_agent(Scripted(replies=replies), checkpointer=saver)
+    for text in ("Hi", "Write it"):
+        say(agent, text, durability="exit")
+    thread, before = api.thread(), all_rows()
+    assert "changed 'files'" in delete(thread, thread.messages()[3], 409)["detail"]
+    assert all_rows() == before
+    erase(thread, thread.message("Go to Zanzibar"))
+    assert list(agent.get_state(T).values["files"]) == ["/a"]
+    erase(thread, thread.message("Write it"), "Timbuktu")
+
+
+def test_a_copy_of_the_reply_in_its_own_checkpoint_is_refused(api, delete):
+    thread = api.create()
+    thread.put("1", None, {"messages": said("Where to?", "Fly to Zanzibar"), "answer": "Fly to Zanzibar"})
+    assert "words in 'answer'" in delete(thread, thread.message("Fly to Zanzibar"), 409)["detail"]
+
+
+def test_a_short_text_is_refused_where_it_is_a_copy_and_not_where_it_is_chance(api, delete):
+    cases = [
+        ("PIN 973", "PIN 973", 409),
+        ("PIN 973", {"notes": ["They said: PIN 973."]}, 409),
+        ("PIN 973", '{"note": "First\\nPIN 973"}', 409),
+        ("973", ["973"], 409),
+        ("PIN 973", "SPIN 9731", 204),
+        ("yes", "Say yes with your eyes", 204),
+        ("2026", "2026-01-31", 204),
+        ("name", {"name": "Ann"}, 204),
+    ]
+    for text, other, status in cases:
+        thread = api.create(title="Title")
+        thread.put("1", None, {"messages": said("Which?"), "other": other})
+        thread.put("2", "1", {"messages": said("Which?", text), "other": other})
+        delete(thread, thread.message(text), status)
