@@ -1,14 +1,16 @@
 """The one policy: who may read a workflow, and who may change it.
 
-Its owner may do both. Those it is shared with may read all of it. To anyone else it does not exist.
+Its owner may do both. Those it is shared with may read all of it, and the group `END_USER_READERS` may read
+those of end users. To anyone else it does not exist.
 """
 
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, Q, QuerySet
 
 from threadfold.errors import NotFound, ThreadfoldError
 from workflows import logs, users
+from workflows.conf import options
 from workflows.db import statements
 from workflows.models import Share, Workflow
 
@@ -39,7 +41,20 @@ def shared_with(user_id: Any) -> QuerySet[Workflow]:
     shares = shares_for(user_id)
     one_by_one = Q(pk__in=shares.filter(workflow__isnull=False).values("workflow"))
     all_of_an_owner = Q(owner__in=shares.filter(workflow=None).values("owner"))
-    return Workflow.objects.filter(one_by_one | all_of_an_owner).exclude(owner=user_id)
+    shared = one_by_one | all_of_an_owner
+    if options.END_USER_READERS:
+        shared |= Q(owner__in=users.end_users()) & Exists(_as_reader_of_end_users(user_id))
+    return Workflow.objects.filter(shared).exclude(owner=user_id)
+
+
+def has_shares(user_id: Any) -> bool:
+    """Whether anyone lets the user read, even if they have no workflow yet."""
+    reads_end_users = bool(options.END_USER_READERS) and _as_reader_of_end_users(user_id).exists()
+    return reads_end_users or shares_for(user_id).exists()
+
+
+def _as_reader_of_end_users(user_id: Any) -> QuerySet[Any]:
+    return users.active().filter(pk=user_id, groups__name=options.END_USER_READERS)
 
 
 def readable_by(user_id: Any) -> QuerySet[Workflow]:

@@ -7,12 +7,15 @@ from typing import Any
 
 from django.conf import settings
 from django.db import models
+from django.db.models.signals import post_delete
+from django.dispatch import receiver
 from django.utils import timezone
 from knox.settings import knox_settings
 
 from threadfold.errors import NotFound
 from workflows import flags, limits
 from workflows.db import connections
+from workflows.db.erasure import erase_deleted_data
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
 
@@ -128,6 +131,11 @@ class Workflow(models.Model):
         self.set_fields(generation=new_generation())
 
 
+@receiver(post_delete, sender=Workflow)
+def _erase_from_files(**_: Any) -> None:
+    erase_deleted_data()
+
+
 class Share(models.Model):
     """Lets a user or a group read one workflow or, without `workflow`, all of the owner's."""
 
@@ -143,6 +151,10 @@ class Share(models.Model):
                 condition=models.Q(user=None) ^ models.Q(group=None), name="share_with_user_or_group"
             )
         ]
+
+    def __str__(self) -> str:
+        """Who it lets read, as a sentence names them."""
+        return self.user_name or f"the group {self.group_name}"
 
     @property
     def user_name(self) -> str | None:

@@ -6,7 +6,9 @@ from workflows.api.shares import ShareViews
 from workflows.api.views import WorkflowViews
 
 urlpatterns = [
-    path("workflows/", WorkflowViews.as_view({"get": "list", "post": "create"})),
+    path(
+        "workflows/", WorkflowViews.as_view({"get": "list", "post": "create", "delete": "destroy_matching"})
+    ),
     path(
         "workflows/<int:id>/",
         WorkflowViews.as_view({"get": "retrieve", "patch": "partial_update", "delete": "destroy"}),

@@ -13,3 +13,10 @@ def has_field(name: str) -> bool:
 def active() -> QuerySet[Any]:
     everyone = get_user_model()._default_manager
     return everyone.filter(is_active=True) if has_field("is_active") else everyone.all()
+
+
+def end_users() -> QuerySet[Any]:
+    """The accounts that were made for the identities of a project's `auth`. Nobody logs in to one."""
+    everyone = get_user_model()._default_manager
+    has_chat_app = has_field("threadfold_end_user")
+    return everyone.filter(threadfold_end_user__isnull=False) if has_chat_app else everyone.none()

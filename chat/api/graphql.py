@@ -18,7 +18,6 @@ from strawberry.schema.config import StrawberryConfig
 
 from chat.api.shapes import BranchSerializer
 from chat.tree.conversation import Conversation
-from chat.tree.entries import Entry
 from chat.tree.fields import MessageSerializer
 from checkpoints.store.reader import Reader
 from threadfold.errors import Invalid, NotFound, ThreadfoldError
@@ -81,11 +80,12 @@ class Checkpoint:
 
     @strawberry.field(graphql_type=_field_type(MessageSerializer(many=True)))
     def duo_messages(self, last: int | None = None) -> Any:
-        def read(conversation: Conversation) -> list[Entry]:
+        def read(conversation: Conversation) -> list[Any]:
             tip = conversation.tip(self.thread_ts)
-            return conversation.page(tip, tip.depth if last is None else last) if tip else []
+            entries = conversation.page(tip, tip.depth if last is None else last) if tip else []
+            return [entry.as_json() for entry in entries]
 
-        return [entry.as_json() for entry in _read(self.workflow, read)]
+        return _read(self.workflow, read, keep_packed=True)
 
 
 @strawberry.type
@@ -104,7 +104,7 @@ class DuoWorkflow:
         self, root: strawberry.Parent[Workflow], info: strawberry.Info
     ) -> Checkpoint | None:
         info.context.generations.setdefault(root.pk, root.generation)
-        header = Reader(root, Flag.READ_GRAPHQL).head()
+        header = consistent_read(root, lambda: Reader(root, Flag.READ_GRAPHQL).head(), keep_packed=True)
         if header is None:
             return None
         return Checkpoint(thread_ts=header.thread_ts, parent_ts=header.parent_ts, workflow=root)
@@ -141,8 +141,10 @@ class Query:
         return [each.as_json() for each in found]
 
 
-def _read(workflow: Workflow, read: Callable[[Conversation], T]) -> T:
-    return consistent_read(workflow, lambda: read(Conversation(workflow, Flag.READ_GRAPHQL)))
+def _read(workflow: Workflow, read: Callable[[Conversation], T], *, keep_packed: bool = False) -> T:
+    return consistent_read(
+        workflow, lambda: read(Conversation(workflow, Flag.READ_GRAPHQL)), keep_packed=keep_packed
+    )
 
 
 def _number(workflow_id: str) -> int:

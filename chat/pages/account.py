@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils import timezone
 
+from chat.live import mail
 from chat.pages.base import page, render
 from chat.pages.shares import ShareForm
 from workflows import sharing
@@ -55,6 +56,7 @@ def show(request: HttpRequest) -> HttpResponse:
         return redirect("account")
     context = {
         "form": form,
+        "can_send_mail": mail.is_configured(),
         "share_form": share_form,
         "shares": sharing.made_by(user.pk).select_related("workflow"),
     }
@@ -92,7 +94,11 @@ def _is_repeated(request: HttpRequest, form_id: uuid.UUID | None) -> bool:
 @page("POST")
 def revoke(request: HttpRequest) -> HttpResponse:
     form = _RevokeForm(request.POST)
-    with write_transaction():
-        if form.is_valid() and tokens_of(request.user).filter(token_key=form.cleaned_data["key"]).delete()[0]:
-            messages.info(request, "The token was revoked.")
+    token = tokens_of(request.user).filter(token_key=form.data["key"]).first() if form.is_valid() else None
+    if token and "confirmed" not in request.POST:
+        return render(request, "tokens/revoke.html", {"token": token, "now": timezone.now()})
+    if token:
+        with write_transaction():
+            token.delete()
+        messages.info(request, "The token was revoked.")
     return redirect("tokens")

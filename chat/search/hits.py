@@ -10,6 +10,7 @@ from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.versions import versions
 from checkpoints.inspector import findable
+from workflows.conf import options
 from workflows.limits import check_name
 from workflows.search.finding import LONGEST_QUERY
 
@@ -110,7 +111,7 @@ def _shown(conversation: Conversation) -> _Texts:
         yield text, Place(conversation.fork_thread_ts(entry), entry)
     workflow = conversation.workflow
     for head, error in dict.fromkeys([*texts.run_errors(workflow), *findable.errors(workflow)]):
-        yield error, Place(head)
+        yield error[: options.MAX_TEXT_LENGTH], Place(head)
     for inner in subgraphs.messages_after(conversation.reader, 0):
         yield texts.text_of(inner.message), Place(inner=inner)
 

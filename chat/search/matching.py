@@ -1,9 +1,10 @@
 """Where a text holds the words of a query. It agrees with the index on what a word is."""
 
 import re
+from array import array
 from bisect import bisect_right
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from workflows.search import words
@@ -14,6 +15,7 @@ _LETTER = f"[^ {_MARK}{words.UNSPACED}]"  # of folded text, in a script that has
 _MARKDOWN = re.compile(r"\*\*+|`+|~~")
 _HEADING_MARKS = re.compile("^#{1,6}(?= )", re.MULTILINE)
 _BEFORE, _AFTER = 50, 110  # characters of a passage on either side of its first word
+_MOST_SPANS = 200  # of one word in one text
 
 
 class Piece(NamedTuple):
@@ -73,7 +75,8 @@ class Matcher:
             return None
         phrase = self._phrase.search(folded) if len(held) == len(self.words) else None
         within = phrase.span() if phrase and len(held) > 1 else (0, len(folded))
-        spans = sorted(each.span() for pattern in held.values() for each in pattern.finditer(folded, *within))
+        found = (islice(pattern.finditer(folded, *within), _MOST_SPANS) for pattern in held.values())
+        spans = sorted(each.span() for matches in found for each in matches)
         return Match(text, _in_original(text, spans), set(held), is_phrase=bool(phrase))
 
     def match_as_typed(self, text: str) -> Match | None:
@@ -98,7 +101,7 @@ def _in_original(text: str, spans: list[Span]) -> list[Span]:
     """Folding changes lengths: `ß` becomes two letters, and an accent none."""
     if text.isascii():
         return spans
-    ends = list(accumulate(len(words.fold(character)) for character in text))
+    ends = array("I", accumulate(len(words.fold(character)) for character in text))
     found = []
     for low, high in spans:
         last = bisect_right(ends, high - 1)

@@ -12,6 +12,7 @@ from chat.search import subgraphs
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import place_of
+from workflows.conf import options
 from workflows.db.batches import batches
 from workflows.models import Workflow
 from workflows.search import sources
@@ -47,22 +48,22 @@ def run_errors(workflow: Workflow) -> list[tuple[str, str]]:
 
 def text_of(message: Message, question: dict[str, Any] | None = None) -> str:
     question = question or {}
-    options = [[option["label"], option.get("description")] for option in question.get("options", ())]
+    choices = [[option["label"], option.get("description")] for option in question.get("options", ())]
     data = [
         _decoded(message.content),
         [part.get("reasoning") for part in message.parts],
         [filename(part) for part in message.parts if is_attachment(part)],
         [[call["name"], call["args"]] for call in message.tool_calls],
         message.tool_info,
-        [question.get("question"), options],
+        [question.get("question"), choices],
         [[each["id"], each["content"]] for each in message.context],
     ]
-    return _flat(data)
+    return _flat(data)[: options.MAX_TEXT_LENGTH]
 
 
 def _decoded(content: str) -> str:
     r"""Tools answer in JSON, where `Müller` is spelt `M\u00fcller`, and a word can follow `\n`."""
-    if content.startswith(("{", "[")):
+    if content.startswith(("{", "[")) and len(content) <= options.MAX_TEXT_LENGTH:
         with suppress(ValueError, RecursionError):
             return _flat(json.loads(content, parse_int=str, parse_float=str))
     return content
@@ -70,7 +71,7 @@ def _decoded(content: str) -> str:
 
 def _flat(value: Any) -> str:
     if isinstance(value, str):
-        return value
+        return value[: options.MAX_TEXT_LENGTH]
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_flat(each)}" for key, each in value.items())
     if isinstance(value, list):

@@ -1,3 +1,7 @@
+import json
+import os
+import subprocess
+import sys
 from datetime import timedelta
 
 import pytest
@@ -54,3 +58,25 @@ def test_an_unknown_workflow_is_named(user):
 
 def test_the_migrations_match_the_models(user):
     assert "No changes" in command("makemigrations", "--check", "--dry-run")
+
+
+def test_prune_counts_an_import_as_activity(api, tmp_path):
+    chat = {"id": "t", "created_at": "2023-01-01T00:00:00Z", "messages": [{"role": "user", "content": "Hi"}]}
+    (tmp_path / "old.json").write_text(json.dumps(chat))
+    command("import_transcripts", tmp_path / "old.json", "--user", "ada")
+    assert "Deleted 0 " in command("prune", "--older-than", 90)
+    assert api.thread().get()["updated_at"].startswith("2023-01-01")
+    Workflow.objects.update(imported_at=timezone.now() - timedelta(days=91))
+    assert "Deleted 1 " in command("prune", "--older-than", 90)
+
+
+@pytest.mark.slow
+def test_an_empty_database_is_named_and_left_empty(tmp_path):
+    database = tmp_path / "empty.sqlite3"
+    database.touch()
+    env = {**os.environ, "THREADFOLD_HOME": str(tmp_path), "DATABASE_URL": f"sqlite:///{database}"}
+    for _ in range(2):
+        ended = subprocess.run(
+            [sys.executable, "manage.py", "verify"], env=env, capture_output=True, text=True, check=False
+        )
+        assert (ended.returncode, f"{database} is empty" in ended.stderr) == (1, True)

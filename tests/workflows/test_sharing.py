@@ -1,6 +1,7 @@
 import pytest
 from django.contrib.auth.models import Group
 
+from chat.models.sdk import EndUser
 from checkpoints.savers import DjangoSaver
 from tests.support.api import Api, said
 from workflows import access
@@ -73,3 +74,18 @@ def test_a_share_that_is_unclear_is_refused_and_names_the_field(api, bob):
     for missing in (0, 10**30, -(10**30)):
         api.call("POST", "shares/", {"user": "bob", "workflow": missing}, 404)
     assert not Share.objects.exists()
+
+
+def test_names_are_found_whatever_their_letter_case(api, django_user_model):
+    for name in ("Émile", "Bob", "BOB"):
+        django_user_model.objects.create_user(name)
+    Group.objects.create(name="Support team")
+    assert api.call("POST", "shares/", {"user": "émILE"}, 201)["user"] == "Émile"
+    assert api.call("POST", "shares/", {"group": "support TEAM"}, 201)["group"] == "Support team"
+    assert api.call("POST", "shares/", {"user": "BOB"}, 201)["user"] == "BOB"
+    assert "exact capitals" in api.call("POST", "shares/", {"user": "bob"}, 400)["detail"]
+
+
+def test_an_end_user_is_not_shared_with(api, bob):
+    EndUser.objects.create(account=bob.user, identity="bob")
+    assert "no user named" in api.call("POST", "shares/", {"user": "bob"}, 400)["detail"]

@@ -6,9 +6,12 @@ from typing import Any
 import django_filters
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
+from django.http import QueryDict
 from django_filters.rest_framework import DjangoFilterBackend
-from drf_spectacular.utils import extend_schema, extend_schema_view
+from drf_spectacular.utils import extend_schema, extend_schema_view, inline_serializer
 from rest_framework import mixins, serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
 
 from threadfold.errors import Conflict, Invalid, Unavailable
 from workflows import access
@@ -16,8 +19,10 @@ from workflows.api.base import JSONObject, Routes, Text
 from workflows.api.pagination import NewestFirst, PageParameters
 from workflows.conf import agent_names
 from workflows.db import connections
+from workflows.deleting import delete_all
 from workflows.models import Workflow, new_thread_id
 from workflows.search import finding, metadata
+from workflows.secrets import is_secret
 
 
 class WorkflowSerializer(serializers.ModelSerializer):
@@ -108,8 +113,11 @@ class _ByActivity(NewestFirst):
         return moment
 
 
-class ListParameters(PageParameters):
+class WordParameters(serializers.Serializer):
     q = Text(default="", allow_blank=True, help_text="Words that the workflow must all hold, on any branch.")
+
+
+class ListParameters(WordParameters, PageParameters):
     shared = serializers.BooleanField(default=False, help_text="List what others share with you instead.")
 
 
@@ -136,7 +144,8 @@ class WorkflowViews(
 
     def filter_queryset(self, queryset: QuerySet) -> QuerySet:
         query, values = self.parameters(ListParameters)["q"], metadata.asked_for(self.request.query_params)
-        found = finding.find(super().filter_queryset(queryset), query, values)
+        strict = self.action == "destroy_matching"
+        found = finding.find(super().filter_queryset(queryset), query, values, strict=strict)
         if found.unindexed:
             raise Unavailable(f"{found.unindexed:,} workflows are still being indexed. Repeat the request.")
         return found.workflows
@@ -144,3 +153,28 @@ class WorkflowViews(
     def get_object(self) -> Workflow:
         find = access.to_read if self.action == "retrieve" else access.to_change
         return find(self.request.user.pk, self.kwargs["id"])
+
+    @extend_schema(
+        operation_id="workflows_destroy_matching",
+        parameters=[WordParameters],
+        filters=True,
+        responses={200: inline_serializer("Deleted", {"deleted": serializers.IntegerField()})},
+    )
+    def destroy_matching(self, request: Request) -> Response:
+        """Delete your own workflows that match the list's filters, such as `metadata.user_id=ben`."""
+        _check_filters(request.query_params)
+        return Response({"deleted": delete_all(self.filter_queryset(access.owned_by(request.user.pk)))})
+
+
+def _check_filters(query: QueryDict) -> None:
+    """The list ignores what it does not understand. A deletion that did so would take too much."""
+    if not query:
+        raise Invalid("Give at least one filter, such as metadata.user_id=ben.", field="filters")
+    for name, values in query.lists():
+        key = name.removeprefix(metadata.PREFIX)
+        if name not in ("q", *WorkflowFilter.get_filters()) and key in ("", name):
+            raise Invalid(f"{name!r} is not a filter.", field=name)
+        if len(values) > 1 or not values[0].strip():
+            raise Invalid(f"{name!r} needs exactly one value.", field=name)
+        if is_secret(key):
+            raise Invalid(f"{name!r} is named like a secret, and secrets cannot be searched.", field=name)

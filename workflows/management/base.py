@@ -16,7 +16,10 @@ _APPS = ("workflows", "checkpoints", "chat")
 
 
 class ThreadfoldCommand(BaseCommand):
-    """Works on a new installation, and reports a refusal without a traceback."""
+    """Checks that the database is ready, and reports a refusal without a traceback."""
+
+    # To most commands, an empty database is the wrong one: they would report that all is well.
+    sets_up_empty_database = False
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:
@@ -33,6 +36,11 @@ class ThreadfoldCommand(BaseCommand):
             executor = MigrationExecutor(connections.current())
             ours = [node for node in executor.loader.graph.leaf_nodes() if node[0] in _APPS]
             if not executor.loader.applied_migrations:
+                if not self.sets_up_empty_database:
+                    raise CommandError(
+                        f"The database {connections.current().settings_dict['NAME']} is empty. Check "
+                        "THREADFOLD_HOME and DATABASE_URL, or run `threadfold migrate` to start a new one."
+                    )
                 call_command("migrate", verbosity=0)
             elif executor.migration_plan(ours):
                 raise CommandError("The database lacks migrations. Run the migrate command first.")

@@ -18,16 +18,18 @@ class Found(NamedTuple):
     unindexed: int = 0  # changed workflows that there was no time to read, as after a large import
 
 
-def find(workflows: QuerySet[Workflow], query: str, values: Mapping[str, str]) -> Found:
+def find(
+    workflows: QuerySet[Workflow], query: str, values: Mapping[str, str], *, strict: bool = False
+) -> Found:
     """Those that hold all the words of `query`, and have all these metadata `values`.
 
-    Matches in the title come first, and otherwise the most recently active.
+    Matches in the title come first, and otherwise the most recently active. For `strict`, see `catch_up`.
     """
     workflows = workflows.order_by("-updated_at", "-pk")
     limits.check_name("q", query, LONGEST_QUERY)
     if not query.strip() and not values:
         return Found(workflows)
-    unindexed = updating.catch_up(workflows, SECONDS_TO_CATCH_UP)
+    unindexed = updating.catch_up(workflows, SECONDS_TO_CATCH_UP, strict=strict)
     for key, value in values.items():
         workflows = metadata.having(workflows, key, value)
     if query.strip():

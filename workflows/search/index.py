@@ -15,10 +15,12 @@ from django.dispatch import receiver
 
 from workflows.db import connections, statements
 from workflows.db.batches import batches
+from workflows.db.erasure import erase_deleted_data
 from workflows.models import SearchWords
 from workflows.search import front_coding
 from workflows.search.words import matches_longer_words
 
+MOST_WORDS = 500_000  # distinct ones of a workflow. An update holds them all in memory.
 # Small rows fill a page well, and a new word rewrites little.
 _WORDS_PER_ROW = 200
 _MOST_ROWS_IN_ORDER = 5
@@ -50,7 +52,7 @@ def store(workflow_id: int, words: set[str], *, replace: bool) -> None:
     if replace and not known <= words:
         erase(workflow_id)
         rows, known = [], set()
-    new = sorted(_needed(words | known) - known)
+    new = sorted(_needed(words | known) - known) if len(known) < MOST_WORDS else []
     if new and rows and len(last := front_coding.decode(rows[-1].packed)) + len(new) <= _WORDS_PER_ROW:
         _rewrite(rows[-1], [*last, *new])
         return
@@ -70,6 +72,7 @@ def compact() -> None:
     if not connections.is_postgres():
         with connections.write_transaction():
             statements.query(f"INSERT INTO {_FTS} ({_FTS}) VALUES ('optimize')")
+            erase_deleted_data()
 
 
 def _needed(words: set[str]) -> set[str]:

@@ -21,7 +21,7 @@ from workflows.secrets import is_secret, without_secrets
 
 MOST_BYTES = 16_384
 _MOST_CONFIG_KEYS = 100
-_PREFIX = "metadata."
+PREFIX = "metadata."
 
 
 def of(workflow: Workflow) -> dict[str, Any]:
@@ -80,7 +80,7 @@ def _check_texts(value: Any) -> None:
 
 def asked_for(query: Mapping[str, Any]) -> dict[str, str]:
     """The `metadata.KEY=VALUE` parameters of a query string."""
-    return {name.removeprefix(_PREFIX): query[name] for name in query if name.startswith(_PREFIX)}
+    return {name.removeprefix(PREFIX): query[name] for name in query if name.startswith(PREFIX)}
 
 
 def having(workflows: QuerySet[Workflow], key: str, value: str) -> QuerySet[Workflow]:

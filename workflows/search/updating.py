@@ -13,6 +13,7 @@ from django.forms import model_to_dict
 from threadfold.errors import NotFound, Unavailable
 from workflows.consistency import consistent_read
 from workflows.db import connections
+from workflows.db.erasure import erase_deleted_data
 from workflows.models import SearchState, Workflow
 from workflows.search import index, metadata, sources, words
 
@@ -23,15 +24,23 @@ _WORTH_COMPACTING = 100  # workflows indexed at once. After an import, it saves 
 
 
 def catch_up(
-    workflows: QuerySet[Workflow] | None = None, seconds: float = math.inf, order: str = "-updated_at"
+    workflows: QuerySet[Workflow] | None = None,
+    seconds: float = math.inf,
+    order: str = "-updated_at",
+    *,
+    strict: bool = False,
 ) -> int:
-    """Index what has changed, by default in all workflows. Gives how many were left for lack of time."""
+    """Index what has changed, by default in all workflows. Gives how many were left for lack of time.
+
+    A workflow that cannot be indexed is passed over or, with `strict`, is an error.
+    """
     deadline = time.monotonic() + seconds
     changed = _changed(Workflow.objects.all() if workflows is None else workflows, order)
     for done, workflow_id in enumerate(changed):
         if time.monotonic() >= deadline:
             return len(changed) - done
-        _update(workflow_id)
+        if not _update(workflow_id) and strict:
+            raise Unavailable(f"Workflow {workflow_id} could not be indexed, so it may or may not match.")
     if len(changed) >= _WORTH_COMPACTING:
         index.compact()
     return 0
@@ -44,6 +53,7 @@ def forget(workflow: Workflow) -> None:
     """
     index.erase(workflow.pk)
     SearchState.objects.filter(pk=workflow.pk).delete()
+    erase_deleted_data()
 
 
 def start_in_background() -> None:
@@ -67,17 +77,17 @@ def _changed(workflows: QuerySet[Workflow], order: str) -> list[int]:
     return list(workflows.exclude(**unchanged).order_by(order).values_list("pk", flat=True))
 
 
-def _update(workflow_id: int) -> None:
+def _update(workflow_id: int) -> bool:
+    """Whether it succeeded."""
     try:
-        for _ in range(_TRIES):
-            if _try_to_update(Workflow.objects.existing(workflow_id)):
-                return
+        return any(_try_to_update(Workflow.objects.existing(workflow_id)) for _ in range(_TRIES))
     except NotFound:
-        pass  # it has been deleted
+        return True  # it has been deleted
     except (DatabaseError, InterfaceError):
         raise
     except Exception:  # one workflow must not take the search of all others away
         logger.exception("Workflow %s could not be indexed.", workflow_id)
+        return False
 
 
 def _try_to_update(workflow: Workflow) -> bool:
@@ -108,7 +118,8 @@ def _read(workflow: Workflow, before: SearchState | None) -> tuple[SearchState, 
     found = words.to_index(f"{state.title} {workflow.thread_id}")
     for source in sources.texts:
         for text in source(workflow, before.last_checkpoint if before else 0):
-            found |= words.to_index(text)
+            if len(found) < index.MOST_WORDS:
+                found |= words.to_index(text)
     return state, found, before is None
 
 

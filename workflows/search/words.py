@@ -4,6 +4,8 @@ import re
 import unicodedata
 from itertools import pairwise
 
+from workflows.conf import options
+
 LONGEST_WORD = 64
 # Scripts with no spaces between words: Thai, Lao, Burmese, Khmer, kana and Chinese characters.
 UNSPACED = (
@@ -71,7 +73,7 @@ def matches_longer_words(word: str) -> bool:
 
 def to_index(text: str) -> set[str]:
     """The words under which a text is found."""
-    folded = fold(text)
+    folded = fold(text[: options.MAX_TEXT_LENGTH])[: 2 * options.MAX_TEXT_LENGTH]  # one sign can fold to 18
     found = set(runs(folded))
     if MARK in folded:
         found.update(runs(folded.replace(MARK, "")))
@@ -84,8 +86,8 @@ def to_look_up(query: str) -> set[str]:
     return set().union(*map(_index_words, runs(fold(query))))
 
 
-def _index_words(run: str) -> list[str]:
+def _index_words(run: str) -> set[str]:
     """Where the ends of words are unknown, each pair of neighbouring characters stands for one."""
     if is_unspaced(run) and len(run) > 1:
-        return [first + second for first, second in pairwise(run)]
-    return [run[:LONGEST_WORD]]
+        return {first + second for first, second in pairwise(run)}
+    return {run[:LONGEST_WORD]}

@@ -41,3 +41,14 @@ def test_one_mail_quotes_an_interrupt_that_came_before_its_checkpoint(api, saver
     wait_until_sent()
     [sent] = mail.outbox
     assert "Go ahead?" in sent.body
+
+
+def test_nothing_is_sent_or_printed_without_a_mail_server(api, saver, settings, monkeypatch):
+    settings.EMAIL_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
+    sent = []
+    monkeypatch.setattr(mail.EmailMessage, "send", lambda message: sent.append(message))
+    api.create(thread_id="t")
+    Workflow.objects.update(notify=True)
+    graphs.say(graphs.approval.compile(saver), "hi")
+    wait_until_sent()
+    assert sent == []

@@ -1,6 +1,7 @@
 import re
 from urllib.parse import parse_qs, urlsplit
 
+import pytest
 from django.contrib.auth.models import Group
 from django.test import Client
 from knox.models import AuthToken
@@ -41,7 +42,7 @@ def test_options_and_account_start_and_end_shares(browser, api, django_user_mode
     Group.objects.create(name="team")
     path = f"/workflows/{api.create(title='Plans').id}/shares/"
     assert path in browser.get(path.removesuffix("shares/")).text
-    assert "whole state" in browser.get(path).text
+    assert "Readers see everything" in browser.get(path).text
     assert "no user named “team”" in browser.post(path, {"kind": "user", "name": "team"}).text
     browser.post(path, {"kind": "user", "name": " bob "})
     browser.post("/accounts/", {"kind": "group", "name": "team"})
@@ -49,9 +50,54 @@ def test_options_and_account_start_and_end_shares(browser, api, django_user_mode
     assert shares == [(Workflow.objects.get(), "bob", None), (None, None, "team")]
     api.user.refresh_from_db()
     assert api.user.email == "ada@example.com"
-    for end in re.findall(r'action="([^"]+/end/)"', browser.get(path).text):
-        assert browser.post(end, headers={"Referer": f"http://testserver{path}"}).url.endswith(path)
+    of_one, of_all = re.findall(r'action="([^"]+/end/)"', browser.get(path).text)
+    assert browser.post(of_one, headers={"Referer": f"http://testserver{path}"}).url.endswith(path)
+    assert "Stop sharing all your conversations?" in browser.post(of_all).text
+    assert Share.objects.count() == 1
+    assert "still read" not in browser.post(of_all, {"confirmed": "yes"}, follow=True).text
     assert not Share.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("ended", "other", "said"),
+    [
+        ("bob this", "team this", "bob can still read this conversation through the group team."),
+        ("bob this", "bob all", "bob can still read this conversation through your share of all"),
+        ("team this", "team all", "Its members can still read this conversation through your share of all"),
+        ("bob all", "team all", "bob can still read all of them through the group team."),
+        ("bob all", "bob this", "bob can still read some of them through shares of single conversations."),
+        ("bob this", "team another", None),
+        ("bob this", "strangers this", None),
+    ],
+)
+def test_ending_a_share_says_what_its_reader_can_still_read(
+    browser, api, django_user_model, ended, other, said
+):
+    django_user_model.objects.create_user("bob").groups.add(Group.objects.create(name="team"))
+    Group.objects.create(name="strangers")
+    workflows = {"this": api.create().id, "another": api.create().id, "all": None}
+    for name, what in map(str.split, (other, ended)):
+        body = {"user" if name == "bob" else "group": name, "workflow": workflows[what]}
+        share = api.call("POST", "shares/", body, 201)
+    page = browser.post(f"/accounts/shares/{share['id']}/end/", {"confirmed": "yes"}, follow=True).text
+    assert said in page if said else "still read" not in page
+
+
+def test_revoking_a_token_asks_first_and_takes_only_ones_own(browser, user, django_user_model):
+    create_token(user, name="Laptop")
+    create_token(django_user_model.objects.create_user("bob"))
+    own, bobs = AuthToken.objects.order_by("created").values_list("token_key", flat=True)
+    asked = browser.post("/accounts/tokens/revoke/", {"key": own})
+    assert ("Revoke this token?" in asked.text, AuthToken.objects.count()) == (True, 2)
+    for key in (bobs, field("key", asked)):
+        browser.post("/accounts/tokens/revoke/", {"key": key, "confirmed": "yes"})
+    assert AuthToken.objects.get().token_key == bobs
+
+
+def test_a_server_without_mail_does_not_offer_it(browser, settings):
+    assert 'name="email"' in browser.get("/accounts/").text
+    settings.EMAIL_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
+    assert "mail" not in browser.get("/accounts/").text.lower()
 
 
 def test_an_ended_login_leads_back_to_a_page(client, api):

@@ -11,6 +11,7 @@ from chat.models import Run
 from tests.support.api import said
 from tests.support.graphs import Scripted, T, calls, say, weather
 from workflows.models import Workflow
+from workflows.search import finding, index
 
 # A text, a query that finds it, and what is marked.
 FOUND = [
@@ -196,3 +197,30 @@ def test_a_damaged_message_hides_only_itself(api):
     api.user.threadfold_workflows.get().blobs.filter(header__thread_ts="2").update(data=b"\xff")
     assert listed(api, "sound") == [thread.id]
     assert len(hits(thread, "sound")) == 1
+
+
+@pytest.mark.postgres
+def test_a_match_in_the_title_comes_first(api):
+    titles = ["Café 42", "The 42 cafés of Oslo", "Decafe 42", "Café 421", "Other"]  # the least recent first
+    for title in titles:
+        api.create(title=title).put("1", None, {"messages": said("Meet at cafe 42")})
+    found = finding.find(Workflow.objects.all(), "CAFE 42", {}).workflows
+    assert [each.title for each in found] == [*titles[:2], *reversed(titles[2:])]
+
+
+def test_only_the_start_of_a_huge_text_is_searched_and_it_is_not_opened_as_json(api, settings):
+    settings.THREADFOLD_MAX_TEXT_LENGTH = 100
+    thread = api.create(title="Title")
+    huge = json.dumps({"first": "Müller", "filler": "x" * 100, "last": "zebra"})
+    thread.put("1", None, {"messages": said(huge, "After")})
+    for query, is_found in {"first": True, "after": True, "zebra": False, "muller": False}.items():
+        assert bool(listed(api, query)) == bool(thread.get("search/", q=query)["results"]) == is_found
+
+
+def test_a_workflow_stops_gaining_words_at_the_limit(api, monkeypatch):
+    monkeypatch.setattr(index, "MOST_WORDS", 3)
+    thread = api.create(thread_id="t", title="t")
+    thread.put("1", None, {"messages": said("one two", "three")})
+    assert (listed(api, "two"), listed(api, "three")) == ([thread.id], [])
+    thread.put("2", "1", {"messages": said("one two", "three", "four")})
+    assert listed(api, "four") == []

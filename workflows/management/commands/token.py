@@ -12,6 +12,7 @@ from workflows.tokens import MAX_DAYS, create_token
 
 class Command(ThreadfoldCommand):
     help = "Print a new API token."
+    sets_up_empty_database = True
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("user")
