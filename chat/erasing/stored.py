@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from checkpoints.inspector.trace import changes_at
 from checkpoints.models import CheckpointHeader
-from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader, Step
-from threadfold.values import Value, content_of
+from threadfold.values import Value
 from workflows.db.batches import batches
 
 _BATCH = 200
@@ -34,14 +34,8 @@ def pending_values(reader: Reader, headers: list[CheckpointHeader]) -> Iterator[
 
 def _stored_with(reader: Reader, step: Step) -> Iterator[tuple[str, Value]]:
     """What a checkpoint's rows hold, without most of what its parent's hold too."""
-    header, before = step.header, step.before or {}
+    header = step.header
     yield "its metadata", [item for key, item in header.contents.metadata.items() if key != "source"]
-    for channel, value in step.state.items():
-        old, new = content_of(before.get(channel, [])), content_of(value)
-        if isinstance(old, list) and isinstance(new, list) and new[: len(old)] == old:
-            yield repr(channel), new[len(old) :]
-        elif new != old:
-            yield repr(channel), new
-    legacy = reader.legacy(header) if header.has_legacy and header.has_blobs else {}
-    for values in (step.superseded, unlisted(header), legacy):
-        yield from ((repr(channel), value) for channel, value in values.items())
+    yield from ((repr(change.channel), change.value) for change in changes_at(step))
+    if header.has_legacy and header.has_blobs:
+        yield from ((repr(channel), value) for channel, value in reader.legacy(header).items())

@@ -15,6 +15,7 @@ from chat.erasing.plan import DeletionPlan
 from chat.tree.indexer import items_of
 from chat.turns.fork import whole_record
 from checkpoints.encoding.json import json_item
+from checkpoints.inspector.states import delta_writes
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
@@ -42,8 +43,8 @@ class TruncatedCheckpoint:
         # The other channels. A `DeltaChannel` has its new value in the parent's pending writes.
         self._state = {c: v for c, v in _without_routing(reader.values(self._holder)).items() if c != channel}
         self._in_writes = set(self._holder.delta_channels())
-        writes = reader.writes([self._parent])[self._parent.pk] if self._parent else {}
-        self._writes = [each for each in writes if each.channel in self._in_writes - {channel}]
+        writes = delta_writes(reader, [self._holder])[self._holder.pk]
+        self._writes = [each for each in writes if each.channel != channel]
         self._check_other_channels(deletion)
 
         if self._parent and node.write_id:

@@ -10,6 +10,7 @@ from chat.messages.message import Message, read_item, read_write
 from chat.models import MessageNode, Tip
 from chat.tree.indexer import items_of
 from checkpoints.inspector import lineages
+from checkpoints.inspector.states import delta_writes
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.edits import new_items
@@ -92,14 +93,10 @@ def _readable_items(
 
 
 def _items(reader: Reader, headers: list[CheckpointHeader]) -> Iterator[tuple[CheckpointHeader, Item, bool]]:
-    """What each checkpoint adds to a message channel, and whether that is a pending write.
-
-    A `DeltaChannel`'s new messages are the pending writes of the checkpoint's parent.
-    """
+    """What each checkpoint adds to a message channel, and whether that is a pending write."""
     channels = list(options.MESSAGE_CHANNELS)
     edits = reader.edits(headers)
-    parents = {header.pk: header.parent_id for header in headers if header.delta_channels()}
-    writes = reader.writes(list(reader.by_id(set(filter(None, parents.values()))).values()), channels)
+    writes = delta_writes(reader, headers, channels)
     for header in headers:
         for channel in channels:
             if reader.source(header) == "legacy":
@@ -109,5 +106,4 @@ def _items(reader: Reader, headers: list[CheckpointHeader]) -> Iterator[tuple[Ch
             else:
                 added = []
             yield from ((header, item, False) for item in added)
-        if parent_id := parents.get(header.pk):
-            yield from ((header, write.item, True) for write in writes.get(parent_id, ()))
+        yield from ((header, write.item, True) for write in writes[header.pk])
