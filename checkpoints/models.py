@@ -273,3 +273,11 @@ class ArchivePart(models.Model):
     newest_ts = BytewiseTextField(null=True)
     data = models.BinaryField()  # see `checkpoints.packing.archive`
     pk = models.CompositePrimaryKey("workflow", "number")
+
+
+class Deletion(models.Model):
+    """The checkpoints that were lately deleted from one thread. See `checkpoints.store.deletions`."""
+
+    thread = models.BigIntegerField(primary_key=True)  # a hash of the owner and the `thread_id`
+    hashes = models.BinaryField()  # eight bytes for each checkpoint
+    deleted_at = models.DateTimeField(db_index=True)

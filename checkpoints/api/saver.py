@@ -74,12 +74,14 @@ def answer(owner_id: Any, operation: str, body: bytes) -> bytes:
     arguments = _arguments(operation, body)
     match operation:
         case "from_chunks":
-            whole = uploads.joined(owner_id, arguments["thread_id"], arguments["parts"])
-            return answer(owner_id, arguments["operation"], whole)
+            with uploads.cleaning_up(owner_id, arguments["thread_id"]):
+                whole = uploads.joined(owner_id, arguments["thread_id"], arguments["parts"])
+                return answer(owner_id, arguments["operation"], whole)
         case "lacking_chunks":
             return to_wire(uploads.lacking(owner_id, **arguments))
         case "put_chunks":
-            uploads.put_ahead(owner_id, **arguments)
+            with uploads.cleaning_up(owner_id, arguments["thread_id"]):
+                uploads.put_ahead(owner_id, **arguments)
             return to_wire(None)
     return to_wire(getattr(LocalStore(owner_id), operation)(**arguments))
 

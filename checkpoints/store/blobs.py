@@ -1,5 +1,6 @@
 """Deciding which blobs a checkpoint needs."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -39,6 +40,11 @@ class Base:
     @property
     def state(self) -> State:
         return {channel: self.values[channel] for channel in self.alive if channel in self.values}
+
+
+def cache_key(workflow: Workflow, header_id: int | None, thread_ts: str | None) -> Hashable:
+    """Under it, the cache holds a checkpoint that this process has written, as a `Base`."""
+    return ("base", workflow.generation, header_id, thread_ts)
 
 
 class _NewBlob(NamedTuple):

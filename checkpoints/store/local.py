@@ -10,11 +10,12 @@ from django.db.models import QuerySet
 
 from checkpoints.models import CheckpointHeader
 from checkpoints.store import listing, removal, rewrite
-from checkpoints.store.blobs import Base
+from checkpoints.store.blobs import Base, cache_key
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
-from checkpoints.store.threads import find_header, find_thread
+from checkpoints.store.threads import FoundHeader, find_header, find_thread
 from checkpoints.store.writer import Content, write
+from threadfold.cache import cache
 from threadfold.edits import Edit, apply
 from threadfold.errors import NotFound, UnknownParent
 from threadfold.records import Address, Found, History, Record, Search, Write
@@ -37,30 +38,19 @@ class LocalStore:
         def read(reader: Reader, header: CheckpointHeader) -> Record:
             return _record(header, reader.values(header), reader.writes([header])[header.pk])
 
-        return self._read_at(address, read)
+        found = self._find(address)
+        return found and (_cached_record(found) or _read_at(address, found.header, read))
 
     @with_db_connection
     def history(self, address: Address, channels: Sequence[str]) -> History:
         limits.check_name("channel", "".join(channels), None)
-        found = self._read_at(address, lambda reader, header: reader.history(header, channels))
-        return found or History({}, [])
+        found = self._find(address)
+        history = found and _read_at(address, found.header, lambda reader, at: reader.history(at, channels))
+        return history or History({}, [])
 
-    def _read_at(self, address: Address, read: Callable[[Reader, CheckpointHeader], T]) -> T | None:
+    def _find(self, address: Address) -> FoundHeader | None:
         limits.check_name("An id", "".join(map(str, address)), None)
-        first = find_header(self.owner_id, address)
-        if first is None:
-            return None
-        workflow, generation = first.workflow, first.workflow.generation
-
-        def attempt() -> T | None:
-            reader = Reader(workflow)
-            unchanged = workflow.generation == generation
-            header = first if unchanged else reader.find(address.thread_ts, address.checkpoint_ns)
-            return read(reader, header) if header else None
-
-        with suppress(NotFound):
-            return consistent_read(workflow, attempt)
-        return None
+        return find_header(self.owner_id, address)
 
     @with_db_connection
     def search(self, search: Search) -> Found:
@@ -133,6 +123,34 @@ class LocalStore:
     def _workflows(self, thread_ids: Sequence[str]) -> QuerySet[Workflow]:
         limits.check_name("thread_id", "".join(thread_ids), None)
         return Workflow.objects.filter(owner=self.owner_id, thread_id__in=thread_ids)
+
+
+def _cached_record(found: FoundHeader) -> Record | None:
+    """A run begins by reading the checkpoint with which the last one ended, often in the same process."""
+    header = found.header
+    if found.may_have_writes or header.has_legacy:  # the flags may ask for the legacy row
+        return None
+    cached: Base | None = cache.get(cache_key(header.workflow, header.pk, header.thread_ts))
+    if cached and cached.header and cached.header.body == header.body:
+        return _record(header, cached.state, {})
+    return None
+
+
+def _read_at(
+    address: Address, first: CheckpointHeader, read: Callable[[Reader, CheckpointHeader], T]
+) -> T | None:
+    """`first` was found at the address. It is looked up again if a removal comes between."""
+    workflow, generation = first.workflow, first.workflow.generation
+
+    def attempt() -> T | None:
+        reader = Reader(workflow)
+        unchanged = workflow.generation == generation
+        header = first if unchanged else reader.find(address.thread_ts, address.checkpoint_ns)
+        return read(reader, header) if header else None
+
+    with suppress(NotFound):
+        return consistent_read(workflow, attempt)
+    return None
 
 
 def _records(workflow: Workflow, header_ids: list[int]) -> dict[int, Record]:

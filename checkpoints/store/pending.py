@@ -9,7 +9,7 @@ from checkpoints.encoding import codec
 from checkpoints.encoding.fields import pack_id
 from checkpoints.encoding.pending import by_row, packed
 from checkpoints.models import CheckpointWrite, lineage_of
-from checkpoints.store import queries, quota
+from checkpoints.store import deletions, queries, quota
 from checkpoints.store.chunks.writing import Payload, to_rows
 from checkpoints.store.signals import task_halted, writes_arriving, writes_came_late
 from checkpoints.store.threads import locked_thread, owner_key
@@ -36,7 +36,8 @@ def write_pending(
 ) -> None:
     """Store a checkpoint's pending writes in one transaction. The checkpoint need not exist yet.
 
-    `is_copy` is for writes that are already stored, here or by another saver: their messages have no limit.
+    `is_copy` is for writes that are already stored, here or by another saver: their messages have no limit,
+    and their checkpoint may be one that was deleted.
     `lock` is for a writer that may be storing the checkpoint's child at the same time.
     """
     _check(address, writes)
@@ -51,6 +52,8 @@ def write_pending(
         return
     with connections.write_transaction():
         workflow = locked_thread(owner_id, address.thread_id, create=create)
+        if not is_copy:
+            deletions.check_writes(workflow, (address.checkpoint_ns, address.thread_ts or ""))
         stored = _insert(workflow, address, rows, payloads)
         if stored < len(rows):
             # Some were here already, perhaps without their triggers. Give each trigger a row.
@@ -69,6 +72,7 @@ def _insert_without_lock(
     if not connections.is_postgres() or not 0 < len(rows) <= _MOST_IN_ONE_STATEMENT:
         return False
     params = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id, **_checkpoint(address)}
+    params["thread_key"] = deletions.thread_key(owner_id, address.thread_id)
     params["top_ts"] = None if address.checkpoint_ns else address.thread_ts
     for n, (row, payload) in enumerate(zip(rows, payloads, strict=True)):
         if payload.needs_chunks:

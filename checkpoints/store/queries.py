@@ -61,7 +61,10 @@ def header(by_id: bool) -> str:
 def header_of_thread(by_id: bool) -> str:
     """A workflow that is known by its owner and `thread_id`, with its `header` or else with NULLs."""
     return f"""
-    SELECT {_HEADER}, w.id AS found_id, w.generation, w.packed FROM workflows_workflow w
+    SELECT {_HEADER}, w.id AS found_id, w.generation, w.packed,
+        (SELECT thread_ts FROM checkpoints_checkpointwrite WHERE workflow_id = w.id AND lineage = %(lineage)s
+         ORDER BY thread_ts DESC LIMIT 1) AS last_written
+    FROM workflows_workflow w
     LEFT JOIN checkpoints_checkpointheader h ON h.id = (SELECT h.id {_one_header("w.id", by_id)})
     WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s
     """
@@ -71,6 +74,8 @@ WORKFLOW_OF_THREAD = """
 SELECT id, packed FROM workflows_workflow WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s
 """
 IS_PACKED = "SELECT 1 FROM workflows_workflow WHERE id = %s AND packed"
+CHECKPOINT_NAMES = "SELECT checkpoint_ns, thread_ts FROM checkpoints_checkpointheader WHERE workflow_id = %s"
+DELETED_HASHES = "SELECT hashes FROM checkpoints_deletion WHERE thread = %s"
 
 BARE_HEADERS = f"""
 SELECT {columns(CheckpointHeader, "h", without=("body", "channel_keys"))}
@@ -104,13 +109,20 @@ RETURNING workflow_id
 
 @cache
 def insert_writes(count: int) -> str:
-    """PostgreSQL only. It stores nothing if the workflow is missing, packed or past `top_ts`."""
+    """PostgreSQL only. It stores nothing if the workflow is missing, packed, past `top_ts` or has a deletion.
+
+    The subqueries see the database as it was before any wait for the lock, and `w` sees it afterwards. So
+    their generations differ if a deletion has just committed.
+    """
     rows = ", ".join(f"(%(task_id{n})s, %(idx{n})s, %(channel{n})s, %(data{n})s)" for n in range(count))
     return f"""
     INSERT INTO checkpoints_checkpointwrite (workflow_id, lineage, thread_ts, task_id, idx, channel, data)
     SELECT w.id, %(lineage)s, %(thread_ts)s, sent.* FROM (VALUES {rows}) sent, workflows_workflow w
     WHERE w.owner_id = %(owner_id)s AND w.thread_id = %(thread_id)s AND NOT w.packed
-        AND (w.newest_ts COLLATE "C" > %(top_ts)s) IS NOT TRUE FOR KEY SHARE OF w
+        AND (w.newest_ts COLLATE "C" > %(top_ts)s) IS NOT TRUE
+        AND NOT EXISTS (SELECT FROM checkpoints_deletion WHERE thread = %(thread_key)s)
+        AND w.generation = (SELECT generation FROM workflows_workflow WHERE id = w.id)
+    FOR KEY SHARE OF w
     {ON_WRITE_CONFLICT}
     """
 

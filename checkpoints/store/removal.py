@@ -8,14 +8,17 @@ from typing import Any, NamedTuple
 from django.db.models import Max
 
 from checkpoints.encoding.fields import pack_id
-from checkpoints.models import CheckpointBlob, CheckpointHeader
+from checkpoints.models import CheckpointBlob, CheckpointHeader, lineage_of
+from checkpoints.store import deletions
 from checkpoints.store.ancestry import parents_first
 from checkpoints.store.blobs import Base, derive
 from checkpoints.store.chunks.writing import delete_unused
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import tell_of_rewrite
+from checkpoints.store.threads import delete_if_empty
 from threadfold.errors import RemovalRefused
+from threadfold.records import Record
 from workflows.db import connections, statements
 from workflows.db.batches import batches
 from workflows.models import Workflow
@@ -29,18 +32,65 @@ class _Parent(NamedTuple):
 
 
 def remove(workflow_ids: Iterable[int], doomed: Callable[[CheckpointHeader, bool], bool]) -> None:
-    """Remove the checkpoints that are `doomed`, which is also told if one is its lineage's newest."""
+    """Remove the checkpoints that are `doomed`, which is also told if one is its lineage's newest.
+
+    This only tidies a history, so an agent that is running on it may go on.
+    """
     with connections.write_transaction():
         for workflow in Workflow.objects.select_for_update().filter(pk__in=list(workflow_ids)).order_by("pk"):
             headers = list(workflow.headers.order_by("thread_ts"))
             newest = {header.lineage: header for header in headers}
             gone = {header.pk for header in headers if doomed(header, newest[header.lineage] is header)}
             if gone:
-                remove_rows(workflow, gone)
+                _remove(workflow, gone, ())
 
 
 def remove_rows(workflow: Workflow, header_ids: Collection[int], write_ids: Collection[int] = ()) -> None:
-    """Remove checkpoints with all that is theirs, and single pending writes. The workflow must be locked."""
+    """Delete checkpoints with all that is theirs, and single pending writes. The workflow must be locked.
+
+    A write that would continue one of these checkpoints is refused from now on.
+    """
+    # The stronger lock also holds off the pending writes that take no writer's lock.
+    list(Workflow.objects.select_for_update().filter(pk=workflow.pk).values("pk"))
+    gone = Reader(workflow, None).by_id(header_ids).values()
+    deletions.remember(workflow, ((header.checkpoint_ns, header.thread_ts) for header in gone))
+    _remove(workflow, header_ids, write_ids)
+
+
+def remove_leftovers(owner_id: Any, refused: Record) -> None:
+    """Treat a checkpoint that was refused as deleted too, since LangGraph goes on to send its children.
+
+    Its pending writes, and the subgraphs that its step called, can have arrived before it.
+    """
+    with connections.write_transaction():
+        workflow, created = Workflow.objects.for_thread(owner_id, refused.thread_id)
+        workflow.reload(lock=True)
+        if Reader(workflow, None).find(refused.thread_ts, refused.checkpoint_ns):
+            return
+        deletions.remember(workflow, [(refused.checkpoint_ns, refused.thread_ts)])
+        own = {"lineage": lineage_of(refused.checkpoint_ns), "thread_ts": pack_id(refused.thread_ts)}
+        write_ids = list(workflow.writes.filter(**own).values_list("pk", flat=True))
+        header_ids = [] if refused.checkpoint_ns else _called_by(workflow, refused)
+        if write_ids or header_ids:
+            remove_rows(workflow, header_ids, write_ids)
+        if created or write_ids or header_ids:
+            delete_if_empty(workflow)
+
+
+def _called_by(workflow: Workflow, refused: Record) -> list[int]:
+    """Under `durability="exit"`, a checkpoint stands for all the steps since its parent."""
+    after = refused.parent_ts or ""
+    stored = set(workflow.headers.filter(lineage=0, thread_ts__gt=after).values_list("thread_ts", flat=True))
+    found = []
+    for header in workflow.headers.filter(lineage__gt=0, thread_ts__gt=after):
+        callers = header.metadata_value("parents")
+        caller = callers.get("") if isinstance(callers, dict) else None
+        if isinstance(caller, str) and after < caller <= refused.thread_ts and caller not in stored:
+            found.append(header.pk)
+    return found
+
+
+def _remove(workflow: Workflow, header_ids: Collection[int], write_ids: Collection[int]) -> None:
     reader = Reader(workflow, None)
     headers = {header.pk: header for header in reader.headers}
     moved, blobs = _rebased(reader, headers, _new_parents(workflow, headers, header_ids))

@@ -1,7 +1,8 @@
 """Finding a workflow as a saver names it: by its owner and its `thread_id`. It is unpacked on the way."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
+from checkpoints.encoding.fields import pack_id
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.packing.unpacking import unpack, unpack_by_id
 from checkpoints.store import queries
@@ -10,6 +11,11 @@ from threadfold.records import Address
 from workflows import limits, logs
 from workflows.db import connections, statements
 from workflows.models import Workflow
+
+
+class FoundHeader(NamedTuple):
+    header: CheckpointHeader  # with its workflow as it was at the same moment
+    may_have_writes: bool
 
 
 def owner_key(owner_id: Any) -> Any:
@@ -27,8 +33,8 @@ def find_thread(owner_id: Any, thread_id: str) -> int | None:
     return None
 
 
-def find_header(owner_id: Any, address: Address) -> CheckpointHeader | None:
-    """The header at an address, with its workflow as it was at the same moment."""
+def find_header(owner_id: Any, address: Address) -> FoundHeader | None:
+    """The header at an address, in one query."""
     thread = {"owner_id": owner_key(owner_id), "thread_id": address.thread_id}
     place = {"lineage": lineage_of(address.checkpoint_ns), "thread_ts": address.thread_ts}
     sql = queries.header_of_thread(bool(address.thread_ts))
@@ -40,7 +46,7 @@ def find_header(owner_id: Any, address: Address) -> CheckpointHeader | None:
     known = {"id": header.workflow_id, "generation": rows[0]["generation"], "packed": False, **thread}
     header.workflow = statements.instance(Workflow, known)
     logs.note_workflow(header.workflow_id)
-    return header
+    return FoundHeader(header, (rows[0]["last_written"] or b"") >= pack_id(header.thread_ts))
 
 
 def locked_thread(owner_id: Any, thread_id: str, *, create: bool) -> Workflow:
@@ -63,3 +69,10 @@ def create_thread(owner_id: Any, thread_id: str, *, allowed: bool) -> None:
     if not allowed:
         raise NotFound("The workflow has been deleted.")
     Workflow.objects.for_thread(owner_id, thread_id)
+
+
+def delete_if_empty(workflow: Workflow) -> None:
+    """Delete a workflow that only a refused write has made. It must be locked."""
+    was_set_up = workflow.title or workflow.metadata or workflow.external is not None
+    if not (was_set_up or workflow.headers.exists() or workflow.writes.exists()):
+        workflow.delete()

@@ -10,16 +10,17 @@ from django.utils.functional import cached_property
 from checkpoints.encoding import codec
 from checkpoints.encoding.equality import identical_states
 from checkpoints.models import CheckpointBlob, CheckpointHeader, HeaderContents, LegacyCheckpoint, lineage_of
-from checkpoints.store import queries, quota
+from checkpoints.store import deletions, queries, quota
 from checkpoints.store.ancestry import links_above
-from checkpoints.store.blobs import Base, Blobs, derive
+from checkpoints.store.blobs import Base, Blobs, cache_key, derive
 from checkpoints.store.orphans import link_orphans, own_ancestor, thread_group
 from checkpoints.store.reader import Reader, Step
+from checkpoints.store.removal import remove_leftovers
 from checkpoints.store.signals import checkpoint_written, tell_of_rewrite
 from checkpoints.store.threads import create_thread, opened_for_writing, owner_key
 from threadfold.cache import cache
 from threadfold.edits import align
-from threadfold.errors import CheckpointConflict, Invalid
+from threadfold.errors import CheckpointConflict, Deleted, Invalid, UnknownParent
 from threadfold.records import Record
 from threadfold.values import State, content_of, size_of
 from workflows import limits, metrics
@@ -40,12 +41,15 @@ class Content:
     superseded: State = field(default_factory=dict)
     sent_blobs: bool = False
     sent_legacy: State | None = None
-    is_copy: bool = False  # of a checkpoint stored here or by another saver: its messages have no limit
+    is_copy: bool = False  # of a checkpoint stored elsewhere, so no limit on messages and no deletion applies
 
     @cached_property
     def state(self) -> State:
         keys = self.values if self.channel_keys is None else self.channel_keys
         return {channel: self.values[channel] for channel in keys if channel in self.values}
+
+
+_Resolve = Callable[[Base], Content]
 
 
 class _Opened(NamedTuple):
@@ -59,7 +63,7 @@ def write(
     owner_id: Any,
     record: Record,
     *,
-    resolve: Callable[[Base], Content] | None = None,
+    resolve: _Resolve | None = None,
     current_thread: int | None = None,
     create: bool = True,
 ) -> CheckpointHeader:
@@ -68,20 +72,38 @@ def write(
     A writer that sends changes passes `resolve`, which gets the parent and gives the values.
     """
     _check_ids(record)
+    try:
+        return _write(owner_id, record, resolve, current_thread, create)
+    except Deleted:
+        remove_leftovers(owner_id, record)
+        raise
+
+
+def _write(
+    owner_id: Any, record: Record, resolve: _Resolve | None, current_thread: int | None, create: bool
+) -> CheckpointHeader:
     # Sending the blobs and the message tree's rows one by one makes a replay 11% slower.
     with connections.write_transaction(), statements.batched():
         opened = _open(owner_id, record, create)
-        workflow, base = opened.workflow, _base(opened.workflow, record, opened.parent_id)
-        content = resolve(base) if resolve else Content(record.values, list(record.values))
+        workflow = opened.workflow
+        cached = cache.take(cache_key(workflow, opened.parent_id, record.parent_ts))
+        base = cached or _read_base(workflow, record)
+        try:
+            content = resolve(base) if resolve else Content(record.values, list(record.values))
+        except UnknownParent:
+            deletions.check_checkpoint(workflow, record)
+            raise
+        if not (cached or content.is_copy):  # a cached parent was written since the last deletion
+            deletions.check_checkpoint(workflow, record)
         if not (record.checkpoint_ns or content.is_copy):
             _check_new_messages(base, content)
         header = _new_header(opened, record, base, content, current_thread)
         if not _store(workflow, header, record, base, content):
             return _repeat(Reader(workflow, None), record, content.state)
-    if not base.errors:  # for the write of its child
+    if not base.errors:  # for the write of its child, and the read that begins the next run
         known = {**base.values, **content.values}
         values = {c: known[c] for c in header.contents.sources} if header.has_blobs else content.state
-        key = ("base", workflow.generation, header.pk, header.thread_ts)
+        key = cache_key(workflow, header.pk, header.thread_ts)
         cache.keep(key, Base(header, values, list(content.state)), size_of(values, 48) + 8 * len(header.body))
     return header
 
@@ -183,12 +205,10 @@ def _open(owner_id: Any, record: Record, create: bool) -> _Opened:
     return _Opened(opened_for_writing(row), not blobs_only, row["parent_id"])
 
 
-def _base(workflow: Workflow, record: Record, parent_id: int | None) -> Base:
+def _read_base(workflow: Workflow, record: Record) -> Base:
     if record.parent_ts is None:
         return Base()
-    if cached := cache.take(("base", workflow.generation, parent_id, record.parent_ts)):
-        return cached
-    # Looked up afresh: `parent_id` was read before the wait for the lock.
+    # The parent is looked up again, since `_open` looked before it waited for the lock.
     reader = Reader(workflow, None)
     parent = reader.find(record.parent_ts, record.checkpoint_ns)
     return Base.read(reader, parent) if parent else Base()

@@ -1,4 +1,4 @@
-"""The one cache of a process. It only spares a write from repeating work: no read uses it."""
+"""The one cache of a process. It only spares work: the database says whether an entry is still current."""
 
 import os
 import threading

@@ -57,6 +57,12 @@ class UnknownParent(Conflict):
     code = "unknown_parent"
 
 
+class Deleted(Conflict):
+    """The write continues a checkpoint that has been deleted, and would bring its contents back."""
+
+    code = "deleted"
+
+
 class RemovalRefused(Conflict, NotImplementedError):
     """The removal would empty a `DeltaChannel`. LangGraph's own savers raise `NotImplementedError` here."""
 

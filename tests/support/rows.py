@@ -6,7 +6,8 @@ from django.apps import apps
 from django.db import connection
 
 from checkpoints.encoding import codec
-from checkpoints.models import CheckpointChunk
+from checkpoints.models import ArchivePart, CheckpointChunk
+from checkpoints.packing import archive
 from checkpoints.store.chunks.reading import Payloads
 from workflows.models import SearchWords
 from workflows.search import front_coding
@@ -48,6 +49,8 @@ def _decoded(model, row, column, value):
         return json.dumps(value, default=str, ensure_ascii=False).encode()
     if column not in ("data", "body"):
         return bytes(value)
+    if model is ArchivePart:
+        return repr(archive.decode(bytes(value))).encode()
     if model is CheckpointChunk:
         content = codec.from_row(bytes(value))
         return content if isinstance(content, bytes) else b""  # a group lists other chunks

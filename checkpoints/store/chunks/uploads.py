@@ -1,18 +1,20 @@
 """The server's side of `threadfold.upload`: a client leaves out the chunks that its thread already has."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from checkpoints.store import queries, quota
 from checkpoints.store.chunks.reading import Payloads
-from checkpoints.store.chunks.writing import save
-from checkpoints.store.threads import find_thread, locked_thread
+from checkpoints.store.chunks.writing import delete_unused, save
+from checkpoints.store.threads import delete_if_empty, find_thread, locked_thread
 from threadfold import chunks
 from threadfold.chunks import Chunk
-from threadfold.errors import MissingChunks
+from threadfold.errors import MissingChunks, NotFound, ThreadfoldError, Unavailable, UnknownParent
 from workflows import limits
 from workflows.db import connections, statements
 from workflows.db.batches import batches
+from workflows.db.erasure import erase_deleted_data
 
 _PARTS_AT_ONCE = 5000
 _MISSING = "A chunk that this call names is not stored. Send the call whole."
@@ -25,8 +27,7 @@ def lacking(owner_id: Any, thread_id: str, digests: Sequence[bytes]) -> list[int
 
 
 def put_ahead(owner_id: Any, thread_id: str, pieces: Sequence[bytes], call_bytes: int) -> None:
-    """Store chunks for a call that is too large for one request. A removal deletes any left unused."""
-    limits.check_thread_id(thread_id)
+    """Store chunks for a call that is too large for one request."""
     limits.check_checkpoint_size(call_bytes)
     quota.admit(owner_id, sum(map(len, pieces)))
     cuts, start = [], 0
@@ -35,6 +36,24 @@ def put_ahead(owner_id: Any, thread_id: str, pieces: Sequence[bytes], call_bytes
         start += len(piece)
     with connections.write_transaction():
         save(locked_thread(owner_id, thread_id, create=True), [(b"".join(pieces), cuts)])
+
+
+@contextmanager
+def cleaning_up(owner_id: Any, thread_id: str) -> Iterator[None]:
+    """If a call is refused, delete the chunks that were sent ahead for it."""
+    limits.check_thread_id(thread_id)
+    try:
+        yield
+    except (Unavailable, UnknownParent):
+        raise  # the client sends the call again
+    except ThreadfoldError:
+        with suppress(NotFound), connections.write_transaction():
+            workflow = locked_thread(owner_id, thread_id, create=False)
+            if delete_unused(workflow):
+                quota.forget(owner_id)
+                erase_deleted_data()
+                delete_if_empty(workflow)
+        raise
 
 
 def joined(owner_id: Any, thread_id: str, parts: Sequence[bytes | tuple[bytes]]) -> bytes:

@@ -145,9 +145,8 @@ def _remember(workflow_id: int, checked: _Checked, found: dict[bytes, int]) -> N
     cache.keep(cache_key(workflow_id), checked, len(checked.numbers) * _BYTES_PER_DIGEST)
 
 
-def delete_unused(workflow: Workflow) -> None:
-    """Delete the chunks that no blob or pending write needs any more."""
-    workflow.void_caches()
+def delete_unused(workflow: Workflow) -> bool:
+    """Delete the chunks that no blob or pending write needs. Gives whether there were any."""
     groups = dict(_lists(CheckpointChunk, "number", workflow))
     rows = (*_lists(CheckpointBlob, "id", workflow), *_lists(CheckpointWrite, "id", workflow))
     used: set[int] = set()
@@ -155,8 +154,12 @@ def delete_unused(workflow: Workflow) -> None:
     while found := found - used:
         used |= found
         found = listed_in(groups[number] for number in found if number in groups)
-    for unused in batches(set(workflow.chunks.values_list("number", flat=True)) - used, 1000):
-        workflow.chunks.filter(number__in=unused).delete()
+    unused = set(workflow.chunks.values_list("number", flat=True)) - used
+    for batch in batches(unused, 1000):
+        workflow.chunks.filter(number__in=batch).delete()
+    if unused:
+        workflow.void_caches()
+    return bool(unused)
 
 
 def _lists(model: type[Model], key: str, workflow: Workflow) -> list[tuple[Any, ...]]:
