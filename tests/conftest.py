@@ -38,6 +38,11 @@ settings.load_profile("seeded")
 _truncate = PostgresOperations.sql_flush
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, default=200, help="how often the long kill test kills the server")
+    parser.addoption("--transcripts", action="append", metavar="FILE", help="for the upgrade test to import")
+
+
 def pytest_collection_finish():
     """The garbage collector need not look at the imported modules again and again."""
     gc.freeze()

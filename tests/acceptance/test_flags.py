@@ -62,6 +62,7 @@ def consumers(api, saver):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("incremental", "only", "flipped"), list(itertools.product([True, False], repeat=3)))
 def test_the_flags_change_only_the_source(api, saver, history, incremental, only, flipped):
     store(saver, history)

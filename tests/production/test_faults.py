@@ -17,10 +17,6 @@ from django.db import connection
 from chat.models import Run
 from tests.production.writers import (
     Appender,
-    BranchDeleter,
-    HostedAgent,
-    Importer,
-    RemoteAgent,
     progress,
     writing,
 )
@@ -43,41 +39,6 @@ def client(api, url):
         base_url=f"{url}/api/v1/", headers={"Authorization": f"Bearer {api.token}"}, timeout=60
     ) as client:
         yield client
-
-
-@pytest.mark.parametrize("kills", [2, pytest.param(200, marks=pytest.mark.soak)])
-def test_kill_9_loses_nothing_that_was_acknowledged(api, env, kills):
-    rng = random.Random(9)
-    hosting = {
-        "THREADFOLD_AGENTS": "nested_echo=tests.production.writers:nested_echo",
-        "THREADFOLD_TURNS_PER_MINUTE": "100000",
-    }
-    with Server(env={**env, **hosting}) as server:
-        client = server.client(api.token)
-        writers = [
-            *(Appender(client, api.create().id, f"w{n}") for n in range(2)),
-            RemoteAgent(client, "remote", server.url, api.token),
-            HostedAgent(client, "hosted"),
-            Importer(client, "imported", api.user),
-            BranchDeleter(client, "pruned"),
-        ]
-        with writing(writers):
-            for number in range(kills):
-                progress(writers)
-                time.sleep(rng.random() / 2)
-                if number % 2:  # on a busy machine, chance alone would seldom find a run in flight
-                    eventually(Run.objects.filter(status="running").exists, 120)
-                server.kill()
-                server.start()
-            progress(writers)
-        for writer in writers:
-            assert writer.refusals <= {"no answer"}
-            writer.check()
-        assert writers[0].refusals
-    restarted = Run.objects.filter(restarts__gt=0).count()
-    print(f"Runs that went on after a kill: {restarted}")
-    assert restarted >= kills // 10
-    assert "All can be read" in command("verify")
 
 
 def test_clients_go_on_after_postgresql_restarts(own_postgres, threadfold):

@@ -4,21 +4,21 @@ import json
 import random
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import httpx
 from django.db import connection
 from django.test import Client
-from langgraph.graph import START, MessagesState, StateGraph
 
 from chat.models.uploads import Upload
 from checkpoints.client import RemoteSaver
+from tests.production.agents import nested_echo
 from tests.support import graphs
 from tests.support.api import append, eventually, said, texts
 
 _TURNS_PER_THREAD = 10
-nested_echo = StateGraph(MessagesState).add_node("inner", graphs.echo.compile()).add_edge(START, "inner")
 
 
 def long_text(name):
@@ -32,8 +32,16 @@ class Writer:
     def __init__(self, client, name):
         self.client, self.name = client, name
         self.acknowledged, self.refusals = [], set()
+        self.has_stopped = False
 
     def run(self, stop):
+        try:
+            self._write_until(stop)
+        finally:
+            self.has_stopped = True
+            connection.close()
+
+    def _write_until(self, stop):
         while not stop.is_set() and 404 not in self.refusals:
             name = f"{self.name}-{len(self.acknowledged):05}"
             try:
@@ -45,7 +53,6 @@ class Writer:
                 self.note_refusal(error.response)
             else:
                 self.acknowledged.append(name)
-        connection.close()
 
     def note_refusal(self, response):
         self.refusals.add(response.status_code)
@@ -54,6 +61,12 @@ class Writer:
 
     def call(self, method, path, body=None, **query):
         return self.client.request(method, path, json=body, params=query).raise_for_status().json()
+
+    def path_to_new(self, thread_id, **fields):
+        """The workflow's path. An earlier try may have created it already."""
+        if path := self.path_of(thread_id):
+            return path
+        return f"workflows/{self.call('POST', 'workflows/', {'thread_id': thread_id, **fields})['id']}/"
 
     def path_of(self, thread_id):
         found = self.call("GET", "workflows/", thread_id=thread_id)["results"]
@@ -110,7 +123,7 @@ class RemoteAgent(_Talker):
 
     def __init__(self, client, name, url, token):
         super().__init__(client, name)
-        self.graph = nested_echo.compile(RemoteSaver(url, token, retries=50))
+        self.graph = nested_echo.compile(RemoteSaver(url, token, retries=1000))
 
     def write(self, name):
         config = {"configurable": {"thread_id": self.thread_id(len(self.acknowledged))}}
@@ -122,13 +135,53 @@ class HostedAgent(_Talker):
 
     def write(self, name):
         thread_id, text = self.thread_id(len(self.acknowledged)), long_text(name)
-        if not self.path_of(thread_id):
-            self.call("POST", "workflows/", {"thread_id": thread_id, "agent": "nested_echo"})
-        path = self.path_of(thread_id)
+        path = self.path_to_new(thread_id, agent="nested_echo")
         if text not in self.texts(path):
             self.call("POST", f"{path}messages/", {"content": text})
         eventually(lambda: self.call("GET", path)["status"] != "running", 120)
         assert self.call("GET", path)["status"] == "idle"
+
+
+class Payer(Writer):
+    """Has an agent pay each name with a tool. A subclass has `start`, which returns the id of the run.
+
+    A run that is killed in the tool fails, and the next message follows it without a retry.
+    """
+
+    def __init__(self, client, name, ledger):
+        super().__init__(client, name)
+        self.ledger, self.runs = ledger, {}
+
+    def write(self, name):
+        thread_id = f"{self.name}-{len(self.acknowledged) // _TURNS_PER_THREAD}"
+        if name not in self.runs:
+            self.runs[name] = (thread_id, self.start(thread_id, name))
+        eventually(lambda: self.run_of(name)["status"] not in ("queued", "running"), 120)
+
+    def run_of(self, name):
+        thread_id, run_id = self.runs[name]
+        return self.call("GET", f"{self.path_of(thread_id)}runs/{run_id}/")
+
+    def check(self):
+        payments = Counter(self.ledger.read_text().split())
+        assert set(payments.values()) == {1}
+        for name in self.acknowledged:
+            run, shown = self.run_of(name), self.texts(self.path_of(self.runs[name][0]))
+            assert shown.count(name) == 1
+            _, *results = shown[shown.index(name) + 1 :][:2]
+            if run["status"] == "succeeded":
+                assert (payments[name], results) == (1, [f"Paid {name}"])
+            else:
+                assert run["status"] == "failed"
+                assert "tools" in run["error"] or "pay" in run["error"]
+                assert not (payments[name] and "not run" in "".join(results))
+
+
+class HostedPayer(Payer):
+    def start(self, thread_id, name):
+        path = f"{self.path_to_new(thread_id, agent='paying')}messages/"
+        response = self.client.post(path, json={"content": name}, headers={"Idempotency-Key": name})
+        return response.raise_for_status().json()["run_id"]
 
 
 class Importer(Writer):
@@ -169,9 +222,7 @@ class BranchDeleter(Writer):
     """Gives a question two answers that share chunks, and deletes one of them."""
 
     def write(self, name):
-        path = (
-            self.path_of(name) or f"workflows/{self.call('POST', 'workflows/', {'thread_id': name})['id']}/"
-        )
+        path = self.path_to_new(name)
         for thread_ts, parent_ts, answer in (("1", None, []), ("2", "1", ["kept"]), ("3", "1", ["doomed"])):
             messages = said(name, *answer)
             values = {"messages": messages, "notes": long_text(name) + thread_ts}
@@ -188,6 +239,38 @@ class BranchDeleter(Writer):
             assert state["notes"] == long_text(name) + "2"
 
 
+class _Filler(Writer):
+    def fill(self, name):
+        path = self.path_to_new(name)
+        values = {"messages": said(name, long_text(name))}
+        self.call("POST", f"{path}checkpoints/", {"thread_ts": "1", "checkpoint": {"channel_values": values}})
+        return path
+
+
+class WorkflowDeleter(_Filler):
+    def write(self, name):
+        self.client.delete(self.fill(name)).raise_for_status()
+
+    def check(self):
+        assert [name for name in self.acknowledged if self.path_of(name)] == []
+
+
+class Revisitor(_Filler):
+    """Leaves conversations idle, so that they are packed, and comes back to export and read one."""
+
+    def write(self, name):
+        self.fill(name)
+        self.check_one(random.Random(name).choice([*self.acknowledged, name]))
+
+    def check_one(self, name):
+        path, expected = self.path_of(name), [name, long_text(name)]
+        assert texts(self.call("GET", f"{path}export/")["messages"]) == self.texts(path) == expected
+
+    def check(self):
+        for name in self.acknowledged:
+            self.check_one(name)
+
+
 @contextmanager
 def writing(writers):
     stop = threading.Event()
@@ -197,11 +280,14 @@ def writing(writers):
             yield
         finally:
             stop.set()
-        for each in running:
-            each.result()
+            for each in running:
+                each.result()
 
 
 def progress(writers, more=1):
     """Wait until each has had `more` writes acknowledged."""
     wanted = {writer: len(writer.acknowledged) + more for writer in writers}
-    eventually(lambda: all(len(writer.acknowledged) >= count for writer, count in wanted.items()), 120)
+    eventually(
+        lambda: all(len(each.acknowledged) >= wanted[each] or each.has_stopped for each in writers), 120
+    )
+    assert not any(writer.has_stopped for writer in writers)

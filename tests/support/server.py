@@ -18,8 +18,8 @@ THREADFOLD = [sys.executable, str(Path(__file__).parents[2] / "manage.py")]
 
 
 class Process:
-    def __init__(self, *arguments: str, env: Mapping[str, str] = os.environ) -> None:
-        self._arguments, self._env = arguments, env
+    def __init__(self, *arguments: str, env: Mapping[str, str] = os.environ, program=THREADFOLD) -> None:
+        self._command, self._env = [*program, *arguments], env
 
     def __enter__(self) -> Self:
         self.start()
@@ -29,9 +29,8 @@ class Process:
         self.kill()
 
     def start(self) -> None:
-        command = [*THREADFOLD, *self._arguments]
         self.process = subprocess.Popen(
-            command, env=self._env, stdout=subprocess.DEVNULL, start_new_session=True
+            self._command, env=self._env, stdout=subprocess.DEVNULL, start_new_session=True
         )
 
     def kill(self) -> None:
@@ -41,10 +40,10 @@ class Process:
 
 
 class Server(Process):
-    def __init__(self, *arguments: str, env: Mapping[str, str] = os.environ) -> None:
+    def __init__(self, *arguments: str, **options) -> None:
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
-        super().__init__("serve", "--no-demo", "--port", str(port), *arguments, env=env)
+        super().__init__("serve", "--no-demo", "--port", str(port), *arguments, **options)
 
     def start(self) -> None:
         super().start()

@@ -11,6 +11,7 @@ from workflows.management.base import ThreadfoldCommand
 
 class Command(ThreadfoldCommand):
     help = "Run agent turns from the PostgreSQL queue, for servers with THREADFOLD_RUNNER=procrastinate."
+    sets_up_empty_database = True  # it may start before the first server
 
     def add_arguments(self, parser: CommandParser) -> None:
         parser.add_argument("--concurrency", type=int, default=8, help="turns at a time (default: 8)")
