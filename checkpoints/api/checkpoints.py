@@ -147,7 +147,7 @@ def _shown(
         {
             **{name: getattr(header, name) for name in names},
             "source": reader.source(header),
-            "metadata": plain_fields(header.contents.metadata),
+            "metadata": plain_fields(header.metadata),
             "checkpoint": {
                 "id": header.thread_ts,
                 **plain_fields(header.contents.fields),
