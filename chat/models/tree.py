@@ -7,7 +7,7 @@ from workflows.models import Workflow
 
 
 class Strand(models.Model):
-    """An unbroken run of messages. A message's first child extends its strand; each later child starts one.
+    """A sequence of messages. A message's first child extends its strand, and each later child starts one.
 
     A branch is then a few ranges of depths, and reading a page of it needs no walk.
     """

@@ -211,7 +211,7 @@ class Branch:
             self.asking = True
 
     def _join_or_fork(self, node: _Node, arrival: Arrival, *, made_id: bool) -> None:
-        """Another message follows this branch's last. Go on with it if it is the same, or else beside it."""
+        """The next place is taken. Share that node if it is the same message, or else start a strand."""
         message, parent = arrival.message, self._nodes[-1]
         siblings = self._children(_made_idents(parent, message) if made_id else [node.ident])
         if twin := _twin(siblings, message):
@@ -290,7 +290,7 @@ def _made_ident(parent: _Node, digest: int) -> int:
 
 
 def _made_idents(parent: _Node, message: Message) -> list[int]:
-    """A message's usual made ident, and the one it gets if a sibling with the same words has that."""
+    """The ident for a message without an id, and a second in case a sibling with its words has the first."""
     usual = _made_ident(parent, message.key_digest)
     return [usual, hash64(pack([usual, message.digest]))]
 

@@ -34,7 +34,7 @@ class Conversation:
 
     @property
     def strands(self) -> Strands:
-        """As they were when a tip was last read, or else when they were first needed."""
+        """The strands as they were when a tip was last read, or else when they were first needed."""
         if self._strands is None:
             self._strands = Strands.load(self.workflow)
         return self._strands
@@ -74,9 +74,9 @@ class Conversation:
         return entries
 
     def _first_user_after(self, tip: Tip, depth: int, revisions: list[MessageRevision]) -> Entry | None:
-        for run in reversed(self.strands.path(place_of(tip), depth + 1)):
+        for span in reversed(self.strands.path(place_of(tip), depth + 1)):
             users = MessageNode.objects.filter(
-                strand=run.strand, depth__range=(run.first, run.last), role=MessageNode.Role.USER
+                strand=span.strand, depth__range=(span.first, span.last), role=MessageNode.Role.USER
             )
             if node := users.order_by("depth").first():
                 return _revised([node], revisions)[0]
@@ -89,7 +89,7 @@ class Conversation:
         return None
 
     def added_by(self, tip: Tip) -> list[MessageNode]:
-        """The messages that a checkpoint added, in order. Of a replay, those that are new, if any are."""
+        """The messages that a checkpoint added. If only some are new to the tree, it gives those."""
         added = self.strands.nodes(place_of(tip), tip.depth - tip.added + 1)
         return [node for node in added if node.header_id == tip.pk] or added
 
@@ -171,7 +171,7 @@ class Conversation:
         return entries
 
     def fill_readable(self, entries: list[Entry]) -> list[Entry]:
-        """For a view of many branches, which one damaged message must not take away."""
+        """Like `fill`, but a damaged message becomes a notice, so that the others can still be shown."""
         try:
             self.fill(entries)
         except BrokenChain as error:

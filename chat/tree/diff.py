@@ -38,7 +38,7 @@ class ListChange:
         self._only_appends = after[: len(before)] == before
         appended = _Gap(range(0), range(len(before), len(after)))
         self._gaps = [appended] if self._only_appends else list(_gaps(before, after))
-        # By position: the digest of a lone message without an id, in whose place another like it stands.
+        # By position: the digest of a single message without an id that one of the same type replaced.
         self._replaced: dict[int, int] = {}
 
     def arrivals(self, is_on_branch: Callable[[str], bool]) -> list[Arrival]:
@@ -62,7 +62,7 @@ class ListChange:
 
     @cached_property
     def _kept_ids(self) -> set[str | None]:
-        """This reads the whole list, so it is left until a known id turns up where no rewrite would."""
+        """The ids of the unchanged messages. It reads the whole list, so it is worked out only if needed."""
         added = {position for gap in self._gaps for position in gap.added}
         kept = (position for position in range(len(self._after)) if position not in added)
         return {arrival.message.id for arrival in _read(self._after, kept)}
@@ -144,7 +144,7 @@ def _read(items: list[Item], positions: Iterable[int]) -> Iterator[Arrival]:
 
 
 def _gaps(before: list[Item], after: list[Item]) -> Iterator[_Gap]:
-    """An item that has moved back past a kept one counts as added."""
+    """The places where two lists differ. An item that has moved behind a kept one counts as added."""
     old = new = position = 0
     for part in align(before, after):
         start, count = (-1, 1) if isinstance(part, bytes) else part

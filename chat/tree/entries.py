@@ -65,7 +65,7 @@ class Entry:
 
     @property
     def digest(self) -> int:
-        """That of its text on this branch, known without reading the text."""
+        """The digest of its text on this branch, which is known without reading the text."""
         return (self.rewrite or self.node).digest
 
     @property
@@ -82,12 +82,12 @@ class Entry:
 
     @property
     def preview(self) -> str:
-        """As the API gives it: the text's own first words."""
+        """The first words of its text, as the API gives them."""
         return self._preview_of(self.message.content)
 
     @property
     def plain_preview(self) -> str:
-        """As a page shows it, without the marks that the page would have rendered."""
+        """The first words of its text without Markdown's marks, as a page shows them."""
         text = self.message.content
         if self.type in ("agent", "system"):
             text = _INLINE_MARKS.sub(r"\2", _HEADING_MARKS.sub("", text[:_PREVIEWED]))

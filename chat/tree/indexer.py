@@ -52,9 +52,9 @@ def index(workflow: Workflow, step: Step, write_count: int | None = None) -> Bra
 
 
 def check_writes(owner_id: Any, address: Address, writes: Sequence[Write]) -> None:
-    """Hold pending writes to the limit on new messages. `index` cannot if their child is stored first."""
+    """Apply the limit on new messages to pending writes, whose child may have been stored already."""
     items = [write.item for write in writes if write.channel in options.MESSAGE_CHANNELS]
-    if address.checkpoint_ns or sum(map(len, items)) <= options.MAX_NEW_MESSAGES:  # each takes a byte
+    if address.checkpoint_ns or sum(map(len, items)) <= options.MAX_NEW_MESSAGES:  # a byte each, at least
         return
     count = sum(map(count_in_write, items))
     if count > options.MAX_NEW_MESSAGES:
@@ -131,7 +131,7 @@ def _branch_at(workflow: Workflow, header_id: int | None, thread_ts: str | None)
 
 
 def _arrivals(workflow: Workflow, step: Step, branch: Branch, *, limited: bool = False) -> list[Arrival]:
-    """A checkpoint that is being written is `limited`. One that is already stored cannot be refused."""
+    """The messages that a checkpoint brings. Only one that is being written is `limited` in their number."""
     channel = workflow.message_channel
     if channel not in step.state and channel in step.header.delta_channels():
         return _arrivals_in_writes(workflow, step.header, branch, limited)
@@ -175,7 +175,7 @@ def items_of(value: Value | None) -> list[Item]:
 
 
 def _name_tool_results(arrivals: list[Arrival], step: Step, channel: str) -> None:
-    """A result need not name its tool. For one that looks like a question, find the call that does."""
+    """Give a tool result that looks like a question, but has no name, the name of its call."""
     for arrival in arrivals:
         message, in_state = arrival.message, not arrival.write_id and arrival.position >= 0
         if message.name or not in_state or '"options"' not in message.content or not message.question:

@@ -15,11 +15,11 @@ from workflows.models import Workflow
 
 _STRANDS = "SELECT id, parent_id, fork_depth FROM chat_strand WHERE workflow_id = %s AND id <= %s ORDER BY id"
 _ANY_STRAND = 2**63 - 1
-_NODES_IN_RUN = f"""
+_NODES_IN_SPAN = f"""
 SELECT {statements.columns(MessageNode, "n")} FROM chat_messagenode n
 WHERE n.strand_id = %s AND n.depth BETWEEN %s AND %s
 """
-_RUNS_PER_QUERY = 100
+_SPANS_PER_QUERY = 100
 
 
 class Place(NamedTuple):
@@ -29,7 +29,7 @@ class Place(NamedTuple):
     depth: int
 
 
-class Run(NamedTuple):
+class Span(NamedTuple):
     """The part of one strand that lies on a branch."""
 
     strand: int
@@ -47,11 +47,11 @@ class Strands:
         }
         self._revisions: dict[int, MessageRevision] = {}
         self._revisions_from = 0  # the least `branch_depth` that has been loaded
-        self._newest_revision = 0  # the greatest id that is known to have existed then
+        self._newest_revision = 0  # the greatest id that existed when they were loaded
 
     @classmethod
     def load(cls, workflow: Workflow, newest: int = _ANY_STRAND) -> "Strands":
-        """A strand is newer than its parent, so to follow one branch, none past its `newest` is needed."""
+        """To follow one branch, pass its last strand as `newest`: its other strands are all older."""
         return cls(workflow, statements.named(_STRANDS, [workflow.pk, newest]))
 
     def parent(self, place: Place) -> Place:
@@ -64,7 +64,7 @@ class Strands:
 
     @cached_property
     def _children(self) -> dict[Place, list[Place]]:
-        """Of each message that has several."""
+        """The children of each message that has more than one."""
         children: dict[Place, list[Place]] = {}
         for strand, start in self.starts.items():
             if start:
@@ -75,32 +75,34 @@ class Strands:
     def sibling_index(self, place: Place) -> int:
         return bisect_left(self.siblings(place), place)
 
-    def path(self, end: Place, first: int = 1, last: int | None = None) -> list[Run]:
-        """The runs on the way to `end`, between two depths, newest first."""
-        runs, at = [], end
+    def path(self, end: Place, first: int = 1, last: int | None = None) -> list[Span]:
+        """The spans on the way to `end`, between two depths, newest first."""
+        spans, at = [], end
         while at.depth >= max(first, 1):
             start = self.starts[at.strand] or Place(0, 0)
-            run = Run(
+            span = Span(
                 at.strand, max(first, start.depth + 1), at.depth if last is None else min(last, at.depth)
             )
-            if run.first <= run.last:
-                runs.append(run)
+            if span.first <= span.last:
+                spans.append(span)
             at = start
-        return runs
+        return spans
 
     def reach(self, tip: Tip) -> dict[int, int]:
         """The last depth of each strand that lies on a branch."""
-        return {run.strand: run.last for run in self.path(place_of(tip))}
+        return {span.strand: span.last for span in self.path(place_of(tip))}
 
     def nodes(
         self, end: Place, first: int = 1, last: int | None = None, *, ident: int | None = None
     ) -> list[MessageNode]:
         """The messages on the way to `end`, between two depths, in reading order."""
-        sql, wanted = (_NODES_IN_RUN, []) if ident is None else (f"{_NODES_IN_RUN} AND n.ident = %s", [ident])
+        sql, wanted = (
+            (_NODES_IN_SPAN, []) if ident is None else (f"{_NODES_IN_SPAN} AND n.ident = %s", [ident])
+        )
         rows = []
-        for runs in batches(self.path(end, first, last), _RUNS_PER_QUERY):
-            params = [value for run in runs for value in (*run, *wanted)]
-            rows += statements.named(" UNION ALL ".join([sql] * len(runs)), params)
+        for spans in batches(self.path(end, first, last), _SPANS_PER_QUERY):
+            params = [value for span in spans for value in (*span, *wanted)]
+            rows += statements.named(" UNION ALL ".join([sql] * len(spans)), params)
         return [statements.instance(MessageNode, row) for row in sorted(rows, key=lambda row: row["depth"])]
 
     def revisions(self, tip: Tip, first: int = 1) -> list[MessageRevision]:
@@ -118,7 +120,7 @@ class Strands:
         revision = self._revisions.get(tip.revision_id)
         while revision:
             chain.append(revision)
-            # Ids only fall along a chain, so a damaged link cannot make it loop.
+            # An earlier revision has a smaller id. Checking that keeps a damaged link from looping.
             previous = revision.previous_id or 0
             revision = self._revisions.get(previous) if previous < revision.pk else None
         return chain

@@ -51,9 +51,9 @@ def _unfold(conversation: Conversation, entries: dict[Place, Entry]) -> list[Ent
             place_of(each): each for each in reversed(strands.revisions(end)) if not each.asks
         }
         parent = None
-        for run in reversed(strands.path(place_of(end))):
-            for depth in range(run.first, run.last + 1):
-                place = Place(run.strand, depth)
+        for span in reversed(strands.path(place_of(end))):
+            for depth in range(span.first, span.last + 1):
+                place = Place(span.strand, depth)
                 if place not in entries:  # it was written after the tree was read
                     continue
                 rewrite = rewrites.get(place)
@@ -78,7 +78,7 @@ def _ends(conversation: Conversation) -> list[Tip]:
     ends = [tip for tip in Tip.objects.in_bulk(by_id).values() if tip.strand_id in strands.starts]
     for tip in ends:
         tip.header = by_id[tip.pk]
-    # No childless checkpoint leads to a message that the next one edited.
-    reached = {(run.strand, run.last) for tip in ends for run in strands.path(place_of(tip))}
+    # A message that the next checkpoint edited ends a branch too, though its checkpoint has a child.
+    reached = {(span.strand, span.last) for tip in ends for span in strands.path(place_of(tip))}
     ends += [tip for tip in strands.ends.own.values() if place_of(tip) not in reached]
     return sorted(ends, key=lambda tip: tip.header.thread_ts)

@@ -13,7 +13,7 @@ from workflows.conf import options
 
 Path = tuple[str | int, ...]  # a channel, then keys and positions
 _ABSENT: Any = object()
-_MOST_PAIRS = 25_000_000  # matching can take quadratic time; past this, all between two edits is one
+_MOST_PAIRS = 25_000_000  # matching takes quadratic time, so a larger changed part counts as replaced whole
 
 
 class Difference(NamedTuple):

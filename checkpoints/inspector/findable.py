@@ -49,7 +49,7 @@ def _configs(workflow: Workflow, after: int) -> Iterator[tuple[int, dict[str, An
 
 
 def _config(header: CheckpointHeader) -> dict[str, Any]:
-    keys = (key for key in header.contents.metadata if key not in _LANGGRAPH_KEYS and _is_plain(key))
+    keys = (key for key in header.metadata if key not in _LANGGRAPH_KEYS and _is_plain(key))
     values = {key: header.metadata_value(key) for key in keys if not key.startswith(_LANGGRAPH_PREFIXES)}
     return {key: value for key, value in values.items() if _is_plain(value)}
 

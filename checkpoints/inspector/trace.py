@@ -1,4 +1,4 @@
-"""The trace: what changed on the way to a checkpoint. It is read from states, so storage never shows."""
+"""The trace: what changed on the way to a checkpoint, whichever way the changes are stored."""
 
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -27,6 +27,7 @@ def changes(reader: Reader, head: CheckpointHeader) -> Iterator[Change]:
 
 
 def changes_at(step: Step) -> Iterator[Change]:
+    """What one step added to each channel, or the channel's new value if it did more than add."""
     thread_ts = step.header.thread_ts
     for channel, value in {**step.state, **unlisted(step.header)}.items():
         if step.appended and channel in step.appended:
