@@ -34,6 +34,22 @@ def project_auth() -> Auth | None:
     return found
 
 
+def user_for_owner(owner: Any) -> dict[str, Any] | None:
+    """A project with `auth` expects a user in every run, also in one that a person with an account starts.
+
+    The prefix keeps the graph from taking them for the end user of the same name.
+    """
+    if project_auth() is None:
+        return None
+    name = owner.get_username()
+    return {
+        "identity": f"threadfold:{name}",
+        "display_name": name,
+        "is_authenticated": True,
+        "permissions": [],
+    }
+
+
 def account_for(identity: str) -> Any:
     """The identity's own account, which is created on first use. It is never an existing person's."""
     if not identity or len(identity) > EndUser.LONGEST_IDENTITY or storable(identity) != identity:

@@ -5,40 +5,34 @@ the stream is resumable or nobody here follows it. A follower in another process
 """
 
 import asyncio
-import base64
 import logging
-import re
 import threading
 import time
 import uuid
-from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from datetime import timedelta
 from itertools import chain
 from typing import Any, NamedTuple
 
-import orjson
 import zstandard
-from django.db.models import Max
+from django.db.models import Count, Max, QuerySet
 from django.dispatch import receiver
 from django.utils import timezone
-from langchain_core.messages import BaseMessageChunk, message_chunk_to_message
 from langgraph.pregel import Pregel
-from langgraph.types import Send
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
+from chat.engine.payloads import Payloads
 from chat.models import ACTIVE_STATUSES, Run
 from chat.models.sdk import EventBatch
 from checkpoints.store.signals import history_rewritten
 from workflows.db.connections import with_db_connection, write_transaction
 from workflows.models import Workflow
-from workflows.secrets import without_secrets
 
 logger = logging.getLogger("threadfold")
 KEPT_FOR = timedelta(minutes=10)
 _POLL_SECONDS = 0.05
+_EXPIRED = b'{"reason":"expired"}'
 _MOST_QUEUED_BYTES = 256 * 2**20
 # Each `values` event repeats most of the one before it. A long window stores the repeated part only once.
 _COMPRESSION = zstandard.ZstdCompressionParameters.from_level(1, window_log=24, enable_ldm=True)
@@ -51,77 +45,6 @@ class Event(NamedTuple):
     position: Position
     name: str
     data: bytes  # JSON, on one line
-
-
-def to_json(value: Any) -> bytes:
-    """A graph's value as LangGraph's clients expect it: models and dataclasses become plain objects."""
-    return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    if isinstance(value, bytes | bytearray):
-        return base64.b64encode(value).decode()
-    if isinstance(value, set | frozenset | deque | tuple):
-        return list(value)
-    if isinstance(value, Send):
-        return {"node": value.node, "input": value.arg}
-    if isinstance(value, BaseException):
-        return {"error": type(value).__name__, "message": str(value)}
-    return to_jsonable_python(value, fallback=lambda unknown: None)
-
-
-class Payloads:
-    """Turns what a graph streams into the names and the JSON of the events that a client asked for."""
-
-    def __init__(self, modes: Sequence[str], subgraphs: bool) -> None:
-        self.modes, self._subgraphs = set(modes), subgraphs
-        self.graph_modes = {mode.removesuffix("-tuple") for mode in modes} - {"events"}
-        self._messages: dict[str, Any] = {}  # the chunks so far of each message, added up
-
-    def of(self, namespace: tuple[str, ...], mode: str, data: Any) -> Iterator[tuple[str, bytes]]:
-        if namespace and not self._subgraphs:
-            return
-        for name, payload in self._named(mode, data):
-            try:
-                yield re.sub(r"[\t\r\n]", " ", "|".join([name, *namespace])), to_json(payload)
-            except orjson.JSONEncodeError as error:  # the run itself can go on
-                yield "error", to_json(error)
-
-    def _named(self, mode: str, data: Any) -> Iterator[tuple[str, Any]]:
-        if mode == "messages":
-            message, metadata = data
-            if "messages-tuple" in self.modes:
-                yield "messages", [message, without_secrets(metadata)]
-            if "messages" in self.modes:
-                yield from self._accumulated(message, metadata)
-        elif mode in self.modes and mode == "debug":
-            yield mode, {**data, "payload": _without_private_config(data["payload"])}
-        elif mode in self.modes:
-            yield mode, _without_private_config(data) if mode in ("checkpoints", "tasks", "events") else data
-
-    def _accumulated(self, message: Any, metadata: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-        earlier = self._messages.get(message.id)
-        if earlier is None:
-            yield "messages/metadata", {message.id: {"metadata": without_secrets(metadata)}}
-        if isinstance(message, BaseMessageChunk):
-            self._messages[message.id] = message if earlier is None else earlier + message
-            yield "messages/partial", [message_chunk_to_message(self._messages[message.id])]
-        else:
-            yield "messages/complete", [message]
-
-
-def _without_private_config(payload: dict[str, Any]) -> dict[str, Any]:
-    """Of a config, only the checkpoint's address is sent. The rest holds keys and the user's credentials."""
-    shown = dict(payload)
-    for key in ("config", "parent_config"):
-        if configurable := (shown.get(key) or {}).get("configurable"):
-            address = ("thread_id", "checkpoint_ns", "checkpoint_id")
-            shown[key] = {"configurable": {part: configurable.get(part) for part in address}}
-    if "metadata" in shown:
-        shown["metadata"] = without_secrets(shown["metadata"])
-    return shown
 
 
 _lock = threading.Lock()
@@ -147,20 +70,22 @@ class Publisher:
     async def astream(
         self, graph: Pregel, graph_input: Any, config: Any, *, stream_mode: Sequence[str], **options: Any
     ) -> AsyncIterator[tuple[tuple[str, ...], str, Any]]:
-        """`graph.astream` with `subgraphs=True`. It publishes the run's modes, and yields the caller's."""
-        options.update(stream_mode=list({*stream_mode, *self._payloads.graph_modes}), subgraphs=True)
+        """Run `graph.astream`, publish the client's modes, and yield the items of the caller's modes."""
+        # Only without `subgraphs` does LangGraph send a subgraph's reply as its parent node's message.
+        subgraphs = self._payloads.subgraphs or "messages" not in self._payloads.graph_modes
+        options.update(stream_mode=list({*stream_mode, *self._payloads.graph_modes}), subgraphs=subgraphs)
         wants_callbacks = "events" in self._payloads.modes
         start: Callable[..., Any] = graph.astream_events if wants_callbacks else graph.astream
         async with aclosing(start(graph_input, config, **options)) as items:
             async for item in items:
-                if wants_callbacks:
-                    if item["event"] != "on_chain_stream" or item["parent_ids"]:
-                        self.emit((), "events", item)
-                        continue
-                    item = item["data"]["chunk"]
-                self.emit(*item)
-                if item[1] in stream_mode:
-                    yield item
+                if wants_callbacks and (item["event"] != "on_chain_stream" or item["parent_ids"]):
+                    self.emit((), "events", item)
+                    continue
+                chunk = item["data"]["chunk"] if wants_callbacks else item
+                namespace, mode, data = chunk if subgraphs else ((), *chunk)
+                self.emit(namespace, mode, data)
+                if mode in stream_mode:
+                    yield namespace, mode, data
 
     def emit(self, namespace: tuple[str, ...], mode: str, data: Any) -> None:
         for name, payload in self._payloads.of(namespace, mode, data):
@@ -243,9 +168,12 @@ class _Follower:
 
 
 async def follow(run_id: uuid.UUID, after: Position, *, idle_seconds: float) -> AsyncIterator[Event | None]:
-    """The run's events in order, until it has ended. It yields `None` whenever none came for a while."""
+    """The run's events in order, until it has ended. It yields `None` whenever none came for a while.
+
+    Where events are no longer kept, a client that asked for those after a position gets a `gap` event.
+    """
+    is_rejoining, ended, found_any = after != START, False, False
     with _following(run_id) as follower:
-        ended = False
         while not (ended and follower.queue.empty()) and follower.queued_bytes <= _MOST_QUEUED_BYTES:
             try:
                 async with asyncio.timeout(idle_seconds):
@@ -254,15 +182,23 @@ async def follow(run_id: uuid.UUID, after: Position, *, idle_seconds: float) -> 
                 yield None
                 continue
             follower.queued_bytes -= len(event.data) if event else 0
-            events: Any = [event] if event else []
-            # An event that is not the next one may have been preceded by stored ones.
-            if event is None or event.position > max((after[0], after[1] + 1), (1, 1)):
+            events: Iterable[Event] = [event] if event else []
+            if event is None or _skips(event.position, after):  # the events in between may be stored
                 ended, batches = await asyncio.to_thread(follower.read)
                 events = chain(chain.from_iterable(map(follower.events_in, batches)), events)
             for each in events:
+                found_any = True
+                if is_rejoining and _skips(each.position, after):
+                    yield Event(after, "gap", _EXPIRED)
                 if each.position > after:
                     after = each.position
                     yield each
+    if is_rejoining and not found_any:
+        yield Event(after, "gap", _EXPIRED)
+
+
+def _skips(position: Position, after: Position) -> bool:
+    return position > max((after[0], after[1] + 1), (1, 1))
 
 
 @contextmanager
@@ -318,10 +254,20 @@ def _progress(run_ids: list[uuid.UUID]) -> dict[uuid.UUID, int | None]:
     return dict(active.values_list("pk").annotate(Max("event_batches")))
 
 
+def finished_temporary_threads() -> QuerySet[Workflow]:
+    """One that somebody has continued is no longer temporary."""
+    temporary = Workflow.objects.filter(temporary__isnull=False).exclude(runs__status__in=ACTIVE_STATUSES)
+    return temporary.alias(run_count=Count("runs")).filter(run_count__lte=1)
+
+
 def delete_expired() -> None:
-    """A run's batches are deleted together, because each one is needed to decompress the next."""
+    """Delete what was kept only so that a client could still join a run: events and temporary threads."""
+    cutoff = timezone.now() - KEPT_FOR
+    for workflow in finished_temporary_threads().filter(updated_at__lt=cutoff)[:100]:
+        workflow.delete()
+    # A run's batches are deleted together, because each one is needed to decompress the next.
     ended = EventBatch.objects.exclude(run__status__in=ACTIVE_STATUSES).values("run")
-    expired = ended.annotate(last=Max("created_at")).filter(last__lt=timezone.now() - KEPT_FOR)
+    expired = ended.annotate(last=Max("created_at")).filter(last__lt=cutoff)
     if run_ids := [each["run"] for each in expired[:500]]:
         with write_transaction():
             EventBatch.objects.filter(run__in=run_ids).delete()

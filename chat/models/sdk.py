@@ -6,6 +6,8 @@ from django.conf import settings
 from django.db import models
 from django.utils import timezone
 
+from workflows.models import Workflow
+
 
 class Assistant(models.Model):
     """A graph with saved settings. Each graph also has a default assistant, which is not stored."""
@@ -24,6 +26,11 @@ class Assistant(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["owner", "assistant_id"], name="assistant_id")]
+
+    @staticmethod
+    def default_id(graph_id: str) -> uuid.UUID:
+        """The id that LangGraph's own server gives to the graph's default assistant."""
+        return uuid.uuid5(uuid.UUID("6ba7b821-9dad-11d1-80b4-00c04fd430c8"), graph_id)
 
 
 class EndUser(models.Model):
@@ -44,3 +51,9 @@ class EventBatch(models.Model):
     attempt = models.IntegerField()
     data = models.BinaryField()  # the next part of one zstandard stream, which spans the attempt's batches
     created_at = models.DateTimeField(default=timezone.now)
+
+
+class TemporaryThread(models.Model):
+    """Marks the workflow of a run that was started without a thread. It is deleted after that run."""
+
+    workflow = models.OneToOneField(Workflow, models.CASCADE, primary_key=True, related_name="temporary")

@@ -1,0 +1,1 @@
+"""An agent that needs a store with semantic search."""

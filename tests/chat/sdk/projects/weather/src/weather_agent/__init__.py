@@ -1,0 +1,1 @@
+"""An agent with tools, a context whose fields all have defaults, and a `src` layout."""
