@@ -18,6 +18,7 @@ from chat.pages import (
     importing,
     listing,
     search,
+    selection,
     shares,
 )
 
@@ -49,6 +50,8 @@ _workflow_pages: list[URLPattern | URLResolver] = [
     path("delete/", deleting.delete, name="delete"),
     path("branches/delete/", erasing.delete, name="delete_branch"),
     path("steps/", include("chat.pages.steps.urls")),
+    path("format/", exploring.format_reply, name="format_reply"),
+    path("failure/", listing.failure, name="failure"),
     path("tree/", exploring.tree, name="tree"),
     path("search/", search.search, name="search"),
     path("search/best/", search.open_best, name="found"),
@@ -61,6 +64,7 @@ _workflow_pages: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("", listing.show, name="workflows"),
     path("workflows/new/", listing.create, name="new"),
+    path("workflows/delete/", selection.delete, name="delete_selection"),
     path("workflows/<int:id>/", include(_workflow_pages)),
     path("imports/", importing.upload, name="imports"),
     path("imports/<int:upload_id>/", importing.show, name="import"),

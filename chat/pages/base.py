@@ -13,7 +13,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
 from chat.messages.markdown import page_budget
-from threadfold.errors import ThreadfoldError, Unavailable
+from threadfold.errors import NotFound, ThreadfoldError, Unavailable
 from workflows import access
 from workflows.consistency import consistent_read
 from workflows.limits import check_name, storable
@@ -22,11 +22,18 @@ from workflows.models import Workflow
 _View = Callable[..., HttpResponse]
 
 
-def page(*methods: str, open_to_readers: bool = False, download: bool = False) -> Callable[[_View], _View]:
+class _NoConversation(NotFound):
+    code = "no_conversation"  # by which an open page knows that its share has ended
+
+
+def page(
+    *methods: str, open_to_readers: bool = False, download: bool = False, keep_packed: bool = False
+) -> Callable[[_View], _View]:
     """A view with an `id` in its route gets the workflow in its place.
 
     A page that takes a POST is for the workflow's owner alone, unless it is `open_to_readers`.
     A `download` gives a file in place of a page, as does any address with a parameter of that name.
+    A part of a row in the list should `keep_packed` its workflow.
     """
     find = access.to_read if open_to_readers or "POST" not in methods else access.to_change
 
@@ -36,9 +43,11 @@ def page(*methods: str, open_to_readers: bool = False, download: bool = False) -
             try:
                 check_name("The address", "".join(map(str, request.GET.values())), None)
                 if "id" in kwargs:
-                    kwargs["workflow"] = find(request.user.pk, kwargs.pop("id"))
+                    kwargs["workflow"] = _workflow(find, request, kwargs.pop("id"))
                     if request.method != "POST":
-                        return consistent_read(kwargs["workflow"], partial(view, request, **kwargs))
+                        return consistent_read(
+                            kwargs["workflow"], partial(view, request, **kwargs), keep_packed=keep_packed
+                        )
                 return view(request, **kwargs)
             except Unavailable:
                 raise
@@ -49,6 +58,13 @@ def page(*methods: str, open_to_readers: bool = False, download: bool = False) -
         return never_cache(_logged_in(require_http_methods(allowed)(guarded), download))
 
     return decorate
+
+
+def _workflow(find: Callable[[Any, int], Workflow], request: HttpRequest, workflow_id: int) -> Workflow:
+    try:
+        return find(request.user.pk, workflow_id)
+    except NotFound:
+        raise _NoConversation("This conversation does not exist, or is no longer shared with you.") from None
 
 
 def _logged_in(view: _View, download: bool) -> _View:

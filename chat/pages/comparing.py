@@ -1,19 +1,33 @@
-"""Two branches side by side, from where they part."""
+"""Two branches side by side, from where they part, with the words that differ marked."""
 
-from typing import Any
+from itertools import zip_longest
+from typing import Any, NamedTuple
 
 from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.safestring import mark_safe
 
+from chat.messages.markdown import page_budget
 from chat.messages.message import preview
+from chat.messages.parts import is_attachment
 from chat.models import Tip
 from chat.pages.base import link, page, render
-from chat.pages.cards import cards
+from chat.pages.cards import Card, cards
 from chat.pages.queries import CompareQuery
+from chat.pages.word_diff import mark_differences
 from chat.tree.conversation import Conversation
 from threadfold.errors import NotFound
 from workflows.models import Workflow
 
 _MOST_COMPARED = 100
+
+
+class _Pair(NamedTuple):
+    """The HTML of the messages at one place in both branches. It is empty for a branch that has ended."""
+
+    a: str
+    b: str
+    note: str = ""
 
 
 @page("GET")
@@ -33,8 +47,11 @@ def compare(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     if path_a != path_b:
         shared = max((min(depth, path_b.get(strand, 0)) for strand, depth in path_a.items()), default=0)
         sides = {"A": _side(conversation, a, shared), "B": _side(conversation, b, shared)}
+        with page_budget():
+            pairs = [_pair(workflow, *both) for both in zip_longest(sides["A"]["cards"], sides["B"]["cards"])]
         context |= {
             "sides": sides,
+            "pairs": pairs,
             "back": sides["A"]["href"],
             "shared": shared,
             "last_shared": conversation.fill(conversation.select(a, shared, shared)),
@@ -55,11 +72,35 @@ def _branches(conversation: Conversation) -> dict[str, str]:
 def _side(conversation: Conversation, tip: Tip, shared: int) -> dict[str, Any]:
     entries = conversation.fill(conversation.select(tip, shared + 1, shared + _MOST_COMPARED))
     return {
-        "head": tip.header.thread_ts,
         "cards": cards(conversation, entries),
         "more": max(tip.depth - shared - _MOST_COMPARED, 0),
         "href": link(conversation.workflow, head=tip.header.thread_ts, at=shared + 1),
     }
+
+
+def _pair(workflow: Workflow, a: Card | None, b: Card | None) -> _Pair:
+    first, second = (
+        render_to_string("compare/card.html", {"workflow": workflow, "card": card}) if card else ""
+        for card in (a, b)
+    )
+    if not a or not b:
+        return _Pair(first, second)
+    if _substance(a) == _substance(b):
+        return _Pair(first, second, "These two messages are identical.")
+    if marked := mark_differences(first, second):
+        return _Pair(*map(mark_safe, marked))
+    return _Pair(first, second, "These two messages differ, but are too long for their words to be marked.")
+
+
+def _substance(card: Card) -> list[Any]:
+    """What a card says, without the ids and dates that differ between any two messages."""
+    messages = [entry.message for entry in (card.entry, *card.folded)]
+    return [
+        [(each.type, each.content, each.context, each.failed) for each in messages],
+        [part for each in messages for part in each.parts if is_attachment(part)],
+        [part.get("reasoning") for part in card.entry.message.parts if part["type"] == "reasoning"],
+        [(call.name, call.args) for call in card.calls],
+    ]
 
 
 def _tip(conversation: Conversation, head: str | None) -> Tip:

@@ -1,4 +1,4 @@
-"""The tree of a conversation's branches, and downloads."""
+"""The tree of a conversation's branches, its downloads, and a reply that is still being written."""
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
@@ -6,6 +6,7 @@ from django.shortcuts import redirect
 from chat.pages.base import page, panel
 from chat.pages.outline import Outline
 from chat.pages.queries import BranchQuery, TreeQuery
+from chat.templatetags import threadfold as filters
 from chat.transcripts import exporter
 from chat.transcripts.markdown import markdown
 from chat.tree.conversation import Conversation
@@ -19,6 +20,12 @@ def tree(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     tip = conversation.tip(query["head"])
     outline = tip and Outline(conversation, tip, query["at"], query["open"])
     return panel(request, "tree", workflow=workflow, outline=outline, head=tip and tip.header.thread_ts)
+
+
+@page("POST", open_to_readers=True)
+def format_reply(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    """The words that have streamed so far, formatted as the finished reply will be. It stores nothing."""
+    return HttpResponse(storable(filters.markdown(request.POST.get("text", ""))))
 
 
 @page("GET", download=True)

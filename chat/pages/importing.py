@@ -44,10 +44,12 @@ def show(request: HttpRequest, upload_id: int) -> HttpResponse:
     """A POST stops the import."""
     found = Upload.objects.filter(owner=request.user.pk, pk=upload_id).first()
     if found is None:
-        raise NotFound("No such import.")
+        raise NotFound("There is no such import. Only the reports of your last ten are kept.")
     if request.method == "POST":
         uploads.stop(found)
         return redirect("import", found.pk)
     if "HX-Request" in request.headers and not found.running:
         return HttpResponseClientRefresh()
-    return render(request, "imports/report.html", {"upload": found, "summary": Summary(**found.summary)})
+    summary = Summary(**found.summary)
+    context = {"upload": found, "summary": summary, "notes": summary.notes(found.owner_id)}
+    return render(request, "imports/report.html", context)

@@ -1,8 +1,9 @@
 """What the list of workflows can be narrowed by."""
 
 import re
-from datetime import date, datetime, time
+from datetime import date, datetime, time, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from django import forms
 from django.core.validators import MaxValueValidator, MinValueValidator
@@ -10,11 +11,13 @@ from django.db.models import QuerySet
 from django.http import QueryDict
 from django.utils import timezone
 
+from chat.models import Upload
 from workflows import access
 from workflows.models import Workflow
 from workflows.search import finding, metadata
 
 _BETWEEN_PAIRS = re.compile(r",\s*(?=[^,=]+=)")
+_STATUSES = {"input_required": "Waiting", "running": "Running", "failed": "Failed", "idle": "Finished"}
 
 
 def _day(label: str) -> forms.DateField:
@@ -34,13 +37,16 @@ class ListFilters(forms.Form):
     )
     status = forms.ChoiceField(
         required=False,
-        choices=[("", "Any"), *((value, label.capitalize()) for value, label in Workflow.Status.choices)],
+        choices=[("", "Any"), *_STATUSES.items()],
     )
-    metadata = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "user_id=u-17"}))
+    metadata = forms.CharField(required=False, widget=forms.TextInput({"placeholder": "team=support"}))
     since = _day("Active from")
     until = _day("Active until")
     shared = forms.NullBooleanField(widget=forms.HiddenInput)
     search = forms.CharField(required=False, widget=forms.HiddenInput)  # as in the API
+    upload = forms.IntegerField(required=False, min_value=1, max_value=2**63 - 1, widget=forms.HiddenInput)
+    added = forms.BooleanField(required=False, widget=forms.HiddenInput)  # only those that the upload created
+    zone = forms.CharField(required=False, widget=forms.HiddenInput)  # the reader's time zone, for the days
 
     def __init__(self, query: QueryDict) -> None:
         """Metadata can also be asked for as the API spells it."""
@@ -57,6 +63,16 @@ class ListFilters(forms.Form):
     def is_unfolded(self) -> bool:
         return any(field.data for field in self.folded_away)
 
+    @property
+    def is_narrowed(self) -> bool:
+        return any(field.data for field in self if field.name not in ("shared", "zone"))
+
+    def clean_zone(self) -> tzinfo:
+        try:
+            return ZoneInfo(self.cleaned_data["zone"])
+        except (ValueError, OSError, ZoneInfoNotFoundError):
+            return timezone.get_current_timezone()
+
     def clean_metadata(self) -> dict[str, str]:
         pairs = [each.partition("=") for each in _BETWEEN_PAIRS.split(self.cleaned_data["metadata"]) if each]
         if not all(equals for _, equals, _ in pairs):
@@ -68,12 +84,20 @@ class ListFilters(forms.Form):
         workflows = self._visible(user_id)
         if asked["search"]:
             workflows &= Workflow.objects.matching(asked["search"])
+        if asked["upload"]:
+            held = Upload.added if asked["added"] else Upload.conversations
+            rows = held.through.objects.filter(upload=asked["upload"], upload__owner=user_id)
+            workflows = workflows.filter(pk__in=rows.values("workflow"))
         if asked["status"]:
             workflows = workflows.filter(status=asked["status"])
         if asked["since"]:
-            workflows = workflows.filter(updated_at__gte=_moment(asked["since"], time.min))
+            workflows = workflows.filter(
+                updated_at__gte=datetime.combine(asked["since"], time.min, asked["zone"])
+            )
         if asked["until"]:
-            workflows = workflows.filter(created_at__lte=_moment(asked["until"], time.max))
+            workflows = workflows.filter(
+                created_at__lte=datetime.combine(asked["until"], time.max, asked["zone"])
+            )
         return finding.find(workflows, asked["q"], asked["metadata"])
 
     def _visible(self, user_id: Any) -> QuerySet[Workflow]:
@@ -82,10 +106,6 @@ class ListFilters(forms.Form):
         if asked["shared"]:
             return access.shared_with(user_id)
         covers_both = asked["shared"] is None and (asked["q"] or asked["metadata"])
-        if covers_both and access.shares_for(user_id).exists():
+        if covers_both and access.has_shares(user_id):
             return access.readable_by(user_id)
         return access.owned_by(user_id)
-
-
-def _moment(day: date, of_day: time) -> datetime:
-    return timezone.make_aware(datetime.combine(day, of_day))

@@ -1,6 +1,6 @@
-"""The tree as the page draws it: nested lanes, with long runs of messages collapsed."""
+"""The tree as the page draws it: siblings at one indent, each with its replies beneath it."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -12,6 +12,7 @@ from chat.tree.strands import Place
 
 _FEWEST_COLLAPSED = 3
 _MOST_OPENED = 200  # by one click on a collapsed row
+_DEEPEST_INDENT = 6
 
 
 @dataclass
@@ -21,16 +22,20 @@ class Row:
     current: bool  # on the branch that is shown
     chosen: bool = False  # the message that the page was opened at
     hidden: int = 0  # the row stands for this many messages, from its own on
-    sibling: str = ""  # such as "2/3"
+
+
+@dataclass
+class Lane:
+    """Messages that follow one another, and then a lane for each alternative at the fork where they end."""
+
+    rows: list[Row]
+    forks: list["Lane"] = field(default_factory=list)
     passed: bool = False  # the branch that is shown goes through a later sibling
-    is_end: bool = False
-    # The lanes of its message's alternatives: the older ones above it, the newer ones below.
-    older: list[list["Row"]] = field(default_factory=list)
-    newer: list[list["Row"]] = field(default_factory=list)
+    continued: bool = False  # its fork is in a later section
 
 
 class Outline:
-    """At a fork the largest subtree keeps the lane, so lanes nest only as deep as the log of the size."""
+    """Each fork indents its alternatives. A fork with no room left for that starts a section further down."""
 
     def __init__(self, conversation: Conversation, tip: Tip, at: int | None, opened: list[str]) -> None:
         self._conversation, self._head = conversation, tip.header.thread_ts
@@ -39,35 +44,37 @@ class Outline:
         entries = conversation.everything()
         self._path = conversation.strands.reach(tip)
         self._children: dict[Place | None, list[Entry]] = defaultdict(list)
-        self._descendants: dict[Place | None, int] = defaultdict(int)
         self._shown: list[Entry] = []
-        parents = [
-            conversation.strands.parent(entry.place) if entry.node.depth > 1 else None for entry in entries
-        ]
-        for entry, parent in zip(entries, parents, strict=True):
+        for entry in entries:
+            parent = conversation.strands.parent(entry.place) if entry.node.depth > 1 else None
             self._children[parent].append(entry)
-        for entry, parent in zip(reversed(entries), reversed(parents), strict=True):
-            self._descendants[parent] += self._descendants[entry.place] + 1
         self.branches = sum(not self._children[entry.place] for entry in entries)
-        self.rows = self._lane(self._children[None])
+
+        self._continued: deque[Row] = deque()
+        firsts = self._children[None]
+        self.first_lane = self._lane(firsts[0], 0) if len(firsts) == 1 else Lane([], self._forks(firsts, 1))
+        self.sections: list[Lane] = []  # the one row of each repeats the message that it goes on from
+        while self._continued:
+            row = self._continued.popleft()
+            self.sections.append(Lane([row], self._forks(self._children[row.entry.place], 1)))
         conversation.fill_readable(self._shown)
 
-    def _lane(self, siblings: list[Entry]) -> list[Row]:
-        rows = []
-        while siblings:
-            kept = max(reversed(range(len(siblings))), key=lambda n: self._descendants[siblings[n].place])
-            run = [siblings[kept]]
-            while len(following := self._children[run[-1].place]) == 1:
-                run += following
-            added = self._collapsed(run)
-            if len(siblings) > 1:
-                lanes = [added if n == kept else self._lane([each]) for n, each in enumerate(siblings)]
-                _number([lane[0] for lane in lanes])
-                added[0].older, added[0].newer = lanes[:kept], lanes[kept + 1 :]
-            added[-1].is_end = not following
-            rows += added
-            siblings = following
-        return rows
+    def _lane(self, first: Entry, indent: int) -> Lane:
+        run = [first]
+        while len(following := self._children[run[-1].place]) == 1:
+            run += following
+        rows = self._collapsed(run)
+        if following and indent == _DEEPEST_INDENT:
+            self._continued.append(rows[-1])
+            return Lane(rows, continued=True)
+        return Lane(rows, self._forks(following, indent + 1))
+
+    def _forks(self, siblings: list[Entry], indent: int) -> list[Lane]:
+        lanes = [self._lane(each, indent) for each in siblings]
+        current = next((number for number, each in enumerate(siblings) if self._is_current(each)), 0)
+        for lane in lanes[:current]:
+            lane.passed = True
+        return lanes
 
     def _collapsed(self, run: list[Entry]) -> list[Row]:
         """A run's first and last messages, the chosen one and those opened, and one row for each gap."""
@@ -109,9 +116,3 @@ class Outline:
             open=[*self.opened, first.key],
         )
         return Row(first, href, self._is_current(first), hidden=len(entries))
-
-
-def _number(siblings: list[Row]) -> None:
-    current = next((n for n, row in enumerate(siblings) if row.current), 0)
-    for n, row in enumerate(siblings):
-        row.sibling, row.passed = f"{n + 1}/{len(siblings)}", n < current

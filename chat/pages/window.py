@@ -36,6 +36,7 @@ def window(
     workflow, head = conversation.workflow, tip.header.thread_ts
     return {
         "cards": add_answers(conversation, tip, cards(conversation, entries)),
+        "depth": tip.depth,
         "older": low > 1 and link(workflow, head=head, before=low),
         "newer": high < tip.depth and link(workflow, head=head, after=high),
     }

@@ -1,5 +1,6 @@
-"""What any page may use: icons, times and a conversation's title."""
+"""What any page may use: icons, times, and a few facts about a conversation and the server."""
 
+import re
 from datetime import datetime
 
 from django import template
@@ -9,9 +10,13 @@ from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from chat.live import mail
+from threadfold.errors import BrokenChain, NotFound
+from workflows import sharing
 from workflows.models import Workflow
 
 register = template.Library()
+register.simple_tag(mail.is_configured, name="can_send_mail")
 _TIME_FORMATS = {"day": "j M Y", "minute": "j M Y, H:i T", "second": "j M Y, H:i:s T"}
 
 
@@ -33,6 +38,22 @@ def local_time(moment: datetime, precision: str = "minute") -> SafeString:
     except OverflowError:  # an imported message can be dated in the year 1 or 9999
         text = date(moment, _TIME_FORMATS[precision])
     return format_html('<time datetime="{}" data-to="{}">{}</time>', moment.isoformat(), precision, text)
+
+
+@register.filter
+def is_shared(workflow: Workflow) -> bool:
+    """Whether anyone but its owner may read it."""
+    return sharing.covering(workflow).exists()
+
+
+@register.filter
+def plain_words(error: object) -> str:
+    """An error as a page tells it. The store words its own for programmers, and names checkpoints in them."""
+    if isinstance(error, BrokenChain):
+        return "Part of this conversation is damaged, and cannot be read."
+    if isinstance(error, NotFound) and re.search("checkpoint|workflow", str(error), re.IGNORECASE):
+        return "That part of the conversation does not exist. It may have been deleted."
+    return str(error)
 
 
 @register.filter

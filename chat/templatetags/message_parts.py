@@ -9,9 +9,11 @@ from django import template
 
 from chat.messages.attachments import download_name, safe_type, stored_size
 from chat.messages.loose import text_of
+from chat.messages.markdown import LONGEST_FORMATTED
 from chat.messages.message import joined, preview
 from chat.messages.parts import Part, filename, is_attachment, texts
 from chat.tree.entries import Entry
+from workflows.conf import options
 
 register = template.Library()
 _MOST_SHOWN = 100
@@ -20,7 +22,7 @@ _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)
 
 @dataclass
 class Shown:
-    """`kind` is `text`, `reasoning`, `image`, `download`, `link`, `absent` or `other`."""
+    """`kind` is `text`, `reasoning`, `image`, `download`, `link`, `absent`, `cut` or `other`."""
 
     kind: str
     text: str = ""
@@ -41,10 +43,32 @@ def shown_parts(entry: Entry) -> list[Shown]:
         elif entry.type != "tool" and (text := joined(texts(list(run)), entry.message.type)):
             shown.append(Shown("text", text))
     if len(shown) > _MOST_SHOWN:
-        shown[_MOST_SHOWN:] = [
-            Shown("absent", label=f"{len(shown) - _MOST_SHOWN:,} more parts, in the export")
-        ]
+        shown[_MOST_SHOWN:] = [Shown("cut", label=f"{len(shown) - _MOST_SHOWN:,} more parts")]
+    return _within_limit(shown)
+
+
+def _within_limit(shown: list[Shown]) -> list[Shown]:
+    left = options.MAX_TEXT_LENGTH
+    for number, part in enumerate(shown):
+        if len(part.text) > left:
+            hidden = sum(len(each.text) for each in shown[number:]) - left
+            part.text = part.text[:left]
+            return [*shown[: number + 1], Shown("cut", label=f"{hidden:,} more characters")]
+        left -= len(part.text)
     return shown
+
+
+@register.filter
+def text_to_copy(entry: Entry) -> str:
+    """A message's Markdown. It is empty for a message that is shown as typed, which the script copies."""
+    question = entry.question["question"] if entry.question else ""
+    text = "\n\n".join(filter(None, [entry.message.content, question]))
+    return text if entry.type != "user" and len(text) <= LONGEST_FORMATTED else ""
+
+
+@register.filter
+def is_editable(entry: Entry) -> bool:
+    return entry.type == "user" and len(entry.message.content) <= options.MAX_MESSAGE_LENGTH
 
 
 @register.filter

@@ -5,12 +5,12 @@ from typing import Any
 from django import template
 from django.db.models import Q
 
+from chat.engine import graphs
 from workflows import access
-from workflows.conf import agent_names
 from workflows.models import Workflow
 
 register = template.Library()
-register.simple_tag(agent_names, name="agents")
+register.simple_tag(graphs.names, name="agents")
 _MOST_RECENT = 20
 
 

@@ -41,9 +41,16 @@ def profiles(chromium, running_server):
     }
 
 
+def _is_fault(line):
+    """Many tests make a request fail, which the browser logs as well."""
+    return line.type == "error" and not line.text.startswith(
+        ("Failed to load resource", "htmx:", "Response Status")
+    )
+
+
 @pytest.fixture
 def open_page(profiles, url, user):
-    """A blank tab. Script errors, refusals by the content security policy and foreign requests are faults."""
+    """A blank tab. Errors in its scripts or its console, and requests to other hosts, are faults."""
     problems = []
 
     def opened(*, java_script_enabled=True, logged_in=True, viewport=None):
@@ -57,7 +64,7 @@ def open_page(profiles, url, user):
         if viewport:
             page.set_viewport_size(viewport)
         page.on("pageerror", problems.append)
-        page.on("console", lambda line: "Content Security" in line.text and problems.append(line.location))
+        page.on("console", lambda line: _is_fault(line) and problems.append((line.text, line.location)))
         page.on("request", lambda request: request.url.startswith(url) or problems.append(request.url))
         return page
 

@@ -22,13 +22,13 @@ def test_the_tree_search_and_comparison_lead_to_other_branches(page, demo):
     expect(page.locator(".card:target pre .k").first).to_have_text("for")
     expect(page.locator("#found")).to_be_focused()  # the page has scrolled to the word
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
-    page.get_by_role("button", name="Copy").click()
+    page.get_by_role("button", name="Copy code").click()
     eventually(lambda: page.evaluate("navigator.clipboard.readText()").startswith("shares = {"))
 
     follow(page.get_by_text("Compare branches"))
-    page.get_by_label("Branch B").first.select_option(index=0)
+    page.get_by_label("Branch B").select_option(index=0)
     follow(page.get_by_role("button", name="Compare"))
-    expect(page.get_by_text("They share 2 messages")).to_be_visible()
+    expect(page.get_by_text("Both branches have the same first 2 messages")).to_be_visible()
     expect(page.locator(".sides .user")).to_contain_text(["Split a budget", "Tell me about Lyon."])
 
 
@@ -55,17 +55,16 @@ def test_a_tree_of_41_branches_by_keyboard(page, api):
     expect(page.locator(".card:target")).to_contain_text("more 1")
     expect(tree.locator("[aria-current]")).to_contain_text("more 1")
 
-    edit = page.locator("#m3").get_by_text("Edit", exact=True)
-    edit.press("Enter")
+    page.locator("#m3 summary").press("Enter")
     page.keyboard.type(" and")
     thread.put("42", "03", {"messages": said("way 3", *(f"more {each}" for each in range(9)))})
     expect(page.locator("#m10")).to_be_visible()
     expect(page.locator(":focus")).to_have_value("more 1 and")
     press("Escape")
-    expect(edit).to_be_focused()
+    expect(page.locator("#m3 summary")).to_be_focused()
     expect(page.locator("#m3 textarea")).to_be_hidden()
 
-    page.get_by_text("Options").press("Enter")
+    page.locator("#menu summary").press("Enter")
     expect(button(page, "Save")).to_be_visible()
     press("Escape")
     expect(button(page, "Save")).to_be_hidden()
@@ -130,6 +129,8 @@ def test_axe_finds_nothing_serious_and_nothing_overflows(page, demo, api):
     paths = [
         *(
             "/",
+            "/workflows/delete/?all=1",
+            "/imports/",
             "/accounts/",
             "/accounts/tokens/",
             "/accounts/login/",

@@ -16,11 +16,11 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
     upload = {"name": "export.zip", "mimeType": "application/zip", "buffer": exports.zipped(files)}
     page.get_by_label("File to import").set_input_files(upload)
     follow(button(page, "Import"))
-    page.get_by_text("A file in the ZIP is no conversation").click()
+    page.locator(".notes summary", has_text="ZIP").click()
     expect(page.get_by_text("export.zip, chat.html")).to_be_visible()
 
     follow(page.get_by_role("link", name="Show the conversations"))
-    follow(page.get_by_role("link", name="Trips"))
+    follow(page.locator("main").get_by_role("link", name="Trips"))
     expect(page.locator("#m2")).to_contain_text("Try Tromsø.")
     expect(page.locator("#m3 img")).to_have_js_property("naturalWidth", 1)
     follow(page.locator("#m2").get_by_label("Next"))

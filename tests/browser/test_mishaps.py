@@ -20,7 +20,7 @@ def test_back_compare_and_a_change_of_branch_lose_nothing(page):
         texts += [f"Say {n}", n]
         shows(page, *texts)
     page.go_back()
-    follow(page.get_by_role("link", name="Say 1"))
+    follow(page.locator("#recent").get_by_role("link", name="Say 1"))
     shows(page, *texts)
 
     page.locator("#m5").get_by_text("Edit", exact=True).click()
@@ -29,7 +29,7 @@ def test_back_compare_and_a_change_of_branch_lose_nothing(page):
     shows(page, *texts[:4], "Say 4", "4")
     message_box(page).fill("half a thought")
     follow(page.get_by_role("link", name="Compare", exact=True))
-    expect(page.locator(".sides .text")).to_have_text(["Say 4", "4", "Say 3", "3"])
+    expect(page.locator(".sides .text")).to_have_text(["Say 4", "Say 3", "4", "3"])
 
     page.go_back()
     follow(page.get_by_label("Previous alternative"))
@@ -158,7 +158,8 @@ def test_a_failed_search_an_ended_login_and_an_old_tab_each_have_a_way_on(page, 
     newer = page.context.new_page()
     newer.goto("/")
     log_in(newer)
-    expect(button(newer, "Log out")).to_be_visible()
+    expect(button(newer, "New chat")).to_be_visible()
+    page.locator(".account summary").click()
     follow(button(page, "Log out"))
     expect(button(page, "Log in")).to_be_visible()
     assert "Say more" not in page.evaluate("JSON.stringify(sessionStorage)")

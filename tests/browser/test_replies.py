@@ -19,6 +19,11 @@ def test_a_question_is_skipped_then_given_several_options_then_own_words(open_pa
     expect(page.locator("#problem")).to_contain_text("Choose an option")
 
     if scripts:
+        page.get_by_label("milk").check()
+        page.keyboard.press("Escape")
+        page.reload()
+        expect(page.get_by_label("milk")).to_be_checked()
+        page.get_by_label("milk").uncheck()
         page.get_by_text("Options", exact=True).click()
         page.keyboard.press("Escape")  # closes the menu
         page.get_by_label("Message", exact=True).fill("half a thought")
@@ -55,9 +60,9 @@ def test_a_stopped_regenerate_keeps_its_text_and_can_be_tried_again(page, api, p
     page.goto(f"/workflows/{thread.id}/")
     expect(page.get_by_role("note")).to_contain_text("length limit")
     button(page, "Regenerate").click()
-    expect(page.locator("#draft")).to_have_text("So **far**")
+    expect(page.locator("#draft strong")).to_have_text("far")
     page.reload()
-    expect(page.locator("#draft")).to_have_text("So **far**")
+    expect(page.locator("#draft strong")).to_have_text("far")
     button(page, "Stop").click()
     expect(page.get_by_label("Unfinished reply")).to_have_text("So far")
     hold.set()

@@ -4,9 +4,20 @@ A test is faster than a person, so it must wait for two things that Playwright d
 (`next_page`, `follow`) and the end of a run (`finished`, `shows`).
 """
 
+import re
 from contextlib import contextmanager
 
 from playwright.sync_api import expect
+
+
+def main_of(response):
+    """A page's HTML without the side bar, which names other conversations."""
+    return response.text.partition("<main")[2]
+
+
+def words_of(response):
+    """The text that a page shows."""
+    return " ".join(re.sub(r"<[^>]*>", " ", main_of(response)).split())
 
 
 def button(page, name):

@@ -5,7 +5,7 @@ const sending = document.getElementById("sending");
 
 field.addEventListener("change", () => {
   const tooLarge = field.files[0]?.size > Number(form.dataset.limit);
-  field.setCustomValidity(tooLarge ? "This file is over the limit. Import it with the import_transcripts command." : "");
+  field.setCustomValidity(tooLarge ? "This file is too large to upload. An administrator can import it for you on the server." : "");
   field.reportValidity();
 });
 form.addEventListener("submit", () => (sending.textContent = "Uploading. Keep this page open."));

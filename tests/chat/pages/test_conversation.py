@@ -10,6 +10,7 @@ from django.db import connection
 from django.db.migrations.executor import MigrationExecutor
 from django.test import Client
 
+from chat.messages.message import LEFT_OUT
 from chat.models import Bookmark, Run
 from chat.pages import conversation
 from chat.transcripts.demo import approval
@@ -48,7 +49,7 @@ def posts_to(response):
     """Where the forms that have a button to press go."""
     forms = re.findall(r'method="post" action="([^"]+)"(.*?)</form>', response.text, re.DOTALL)
     usable = {action for action, inside in forms if re.search(r"<button(?![^>]* disabled)", inside)}
-    return usable - {"/accounts/logout/"}
+    return usable - {"/accounts/logout/", "/workflows/new/"}
 
 
 def test_a_visit_to_an_earlier_point_remembers_the_whole_branch(browser, forked):
@@ -115,7 +116,7 @@ def test_only_a_reply_offers_regenerate(browser, api):
     question, reply = said("question", "reply")
     thread.put("1", None, {"messages": [question, call, result, reply]})
     text = browser.get(f"/workflows/{thread.id}/").text
-    assert re.findall(r'value="([^"]+)">Regenerate', text) == ["reply"]
+    assert re.findall(r'value="([^"]+)"><svg.*>Regenerate<', text) == ["reply"]
 
 
 def test_a_failed_regenerate_shows_its_cause_until_it_is_tried_again(browser, api, provider):
@@ -132,7 +133,10 @@ def test_a_failed_regenerate_shows_its_cause_until_it_is_tried_again(browser, ap
 
 
 def test_a_branch_is_not_compared_with_itself(browser, forked, api):
-    assert "They share 1 message" in browser.get(f"{forked}compare/", {"a": "3", "b": "4"}).text
+    assert (
+        "Both branches have the same first message"
+        in browser.get(f"{forked}compare/", {"a": "3", "b": "4"}).text
+    )
     assert "same branch twice" in browser.get(f"{forked}compare/", {"a": "3", "b": "3"}).text
     single = api.create()
     single.put("1", None, {"messages": said("alone")})
@@ -184,7 +188,7 @@ def test_a_refusal_during_a_run_is_not_reloaded_away(browser, api, provider):
 
 
 def test_a_download_asks_for_a_login_and_then_gives_the_file(browser, client, forked):
-    [address] = re.findall(r'href="([^"]+)">Download the tree', browser.get(forked).text)
+    [address] = re.findall(r'href="([^"]+)"><svg.*Download all branches', browser.get(forked).text)
     assert client.get(address).url == f"/accounts/login/?next={address}"
     assert "attachment" in browser.get(address, follow=True).headers["Content-Disposition"]
 
@@ -207,3 +211,30 @@ def test_the_work_for_a_tree_grows_with_its_sibling_forks_not_their_square(brows
 
     calls(2)  # the first request also loads templates
     assert calls(300) < 5 * calls(60)
+
+
+@pytest.mark.parametrize("role", ["user", "assistant", "system"])
+def test_a_very_large_message_is_not_drawn_whole(browser, api, settings, role):
+    settings.THREADFOLD_MAX_TEXT_LENGTH = settings.THREADFOLD_MAX_MESSAGE_LENGTH = 60_000
+    thread = api.create(agent="chat")
+    thread.put("1", None, {"messages": [{"role": role, "content": "x" * 500_000}]})
+    text = browser.get(f"/{thread.path}").text
+    assert "440,000 more characters" in text
+    assert len(text) < 100_000
+
+
+def test_a_reply_says_what_its_model_was_not_sent(browser, api):
+    thread, notice = api.create(), {LEFT_OUT: "The model was not sent 2 attachments."}
+    thread.put("1", None, {"messages": [{"type": "ai", "content": "Hi", "response_metadata": notice}]})
+    assert "not sent 2 attachments" in browser.get(f"/{thread.path}").text
+
+
+def test_e_mail_is_offered_only_if_the_server_can_send_it(browser, forked, settings):
+    assert "E-mail me" in browser.get(forked).text
+    settings.EMAIL_BACKEND = "django.core.mail.backends.dummy.EmailBackend"
+    assert "E-mail me" not in browser.get(forked).text
+
+
+def test_a_readers_page_can_have_a_streaming_reply_formatted(reader, forked):
+    formatted = reader.post(f"{forked}format/", {"text": "So **far** <i>"}).text
+    assert formatted.strip() == "<p>So <strong>far</strong> &lt;i&gt;</p>"

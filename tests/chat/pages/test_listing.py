@@ -5,8 +5,11 @@ from datetime import UTC, datetime
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from chat.transcripts.demo import failed_run
 from tests.support.api import Api, said
-from workflows.models import Workflow
+from tests.support.packing import pack_everything
+from tests.support.pages import main_of, words_of
+from workflows.models import Share, Workflow
 from workflows.search.updating import catch_up
 
 
@@ -24,7 +27,8 @@ def test_the_list_filters_by_metadata_status_and_date(browser, api):
     then = datetime(2024, 3, 5, 23, 30, tzinfo=UTC)
     Workflow.objects.filter(pk=old.id).update(created_at=then, updated_at=then, status="input_required")
     text = browser.get("/").text
-    assert "ticket-1" in text
+    assert "ticket-1" not in text
+    assert "<mark>ticket</mark>" in browser.get("/?q=ticket").text
     assert "user_id=u-17" in text
     assert re.search(r"Waiting for me <span[^>]*>1<", text)
     assert titles(browser) == ["New", "Old"]
@@ -36,6 +40,8 @@ def test_the_list_filters_by_metadata_status_and_date(browser, api):
     ):
         assert titles(browser, **query) == ["Old"], query
     assert titles(browser, since="2024-03-06") == ["New"]
+    assert titles(browser, since="2024-03-06", zone="Asia/Tokyo") == ["New", "Old"]
+    assert titles(browser, since="2024-03-06", zone="../nowhere") == ["New"]
     for name, bad in (("metadata", "u-17"), ("since", "0001-01-01"), ("status", "asleep"), ("q", "x" * 201)):
         assert titles(browser, 400, **{name: bad}) == []
         assert "errorlist" in browser.get("/", {name: bad}).text
@@ -80,3 +86,51 @@ def test_a_blank_title_never_shows_as_a_made_up_id(browser, api):
         thread.put("1", None, {"messages": said("Hello")})
         api.call("PATCH", thread.path, {"title": " "})
     assert titles(browser) == ["ticket-1", "Untitled"]
+
+
+def test_a_failed_row_names_its_node_and_error_and_stays_packed(browser, api, provider):
+    provider.replies += [400]
+    api.create().say("Hello")
+    failed_run.create(api.user)
+    assert re.search(r"book_hotel: OverBudget.* model: .*HTTP 400", words_of(browser.get("/")))
+    pack_everything()
+    later = re.findall(r'class="failure" hx-get="([^"]+)"', browser.get("/").text)
+    assert re.search("OverBudget.*HTTP 400", "".join(browser.get(each).text for each in later), re.DOTALL)
+    assert "<mark>Lyon" in browser.get("/?q=lyon").text
+    assert not Workflow.objects.filter(packed=False).exists()
+
+
+def test_the_side_bar_lists_ones_own_recent_conversations_and_marks_those_that_wait(
+    browser, api, django_user_model
+):
+    Api(django_user_model.objects.create_user("bob")).create(title="Of another")
+    api.create(title="Older")
+    api.create().say("Help me choose")
+    empty = api.create()
+
+    def listed(path):
+        recent = browser.get(path).text.partition('id="recent"')[2].partition("</ul>")[0]
+        return [re.sub("<[^>]*>", "", each) for each in re.findall("<li>(.*)</li>", recent)]
+
+    assert listed("/imports/") == ["Help me choose Waiting", "Older"]
+    assert listed(f"/{empty.path}") == ["New chat", "Help me choose Waiting", "Older"]
+
+
+def test_a_shared_conversation_is_marked_for_its_owner(browser, api, django_user_model):
+    shared, private = api.create(title="One"), api.create(title="Other")
+    share = Share.objects.create(
+        owner=api.user, workflow_id=shared.id, user=django_user_model.objects.create_user("bob")
+    )
+
+    def marks():
+        return [main_of(browser.get(f"/{path}")).count("Shared<") for path in ("", shared.path, private.path)]
+
+    assert marks() == [1, 1, 0]
+    Share.objects.filter(pk=share.pk).update(workflow=None)
+    assert marks() == [2, 1, 1]
+
+
+def test_new_chat_takes_only_an_agent_that_the_server_has(browser):
+    statuses = [browser.post("/workflows/new/", {"agent": name}).status_code for name in ("", "notes", "x")]
+    assert statuses == [302, 302, 400]
+    assert sorted(Workflow.objects.values_list("agent", flat=True)) == ["chat", "notes"]

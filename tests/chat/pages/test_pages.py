@@ -6,19 +6,18 @@ import pytest
 from knox.models import AuthToken
 
 from chat.transcripts import demo
-from chat.transcripts.formats.openai import parse
-from chat.transcripts.importer import import_transcript
 from tests.support.api import command, said, set_flag
+from tests.support.pages import main_of
 from workflows.flags import Flag
 
 
 def test_the_list_searches_and_counts_branches(browser, user):
     assert "No conversations yet" in browser.get("/").text
     demo.create(user)
-    text = browser.get("/?search=weekend").text
+    text = main_of(browser.get("/?search=weekend"))
     assert "4 branches" in text
     assert "planner with" not in text
-    assert "planner with" in browser.get("/?status=input_required").text
+    assert "planner with" in main_of(browser.get("/?status=input_required"))
 
 
 def test_the_demo_shows_a_read_flag_at_work(api):
@@ -65,21 +64,6 @@ def test_paging_in_either_direction_shows_each_message_once(browser, api):
         assert sorted(depths) == list(range(1, len(messages) + 1))
 
 
-def test_forks_in_a_row_do_not_nest(browser, api):
-    messages = [
-        {"id": f"{side} {n}", "parent_id": f"kept {n - 1}" if n else None, "role": "user", "content": side}
-        for n in range(30)
-        for side in ("kept", "left")
-    ]
-    workflow, _ = import_transcript(api.user.pk, parse(messages))
-    text = browser.get(f"/workflows/{workflow.pk}/tree/").text
-    assert "31 branches" in text
-    depth = deepest = 0
-    for tag in re.findall(r"</?ol", text):
-        deepest = max(deepest, depth := depth + (1 if tag == "<ol" else -1))
-    assert deepest == 2
-
-
 def test_a_refused_message_comes_back_with_its_text(browser, api):
     thread = api.create(agent="chat")
     thread.put("1", None, {"messages": []})
@@ -121,7 +105,7 @@ def test_the_page_for_an_unknown_address_takes_no_connection(browser, django_ass
 def test_a_token_is_shown_once_and_can_be_revoked(browser):
     token = re.search(r'id="token">(\w+)<', browser.post("/accounts/tokens/").text)[1]
     assert token not in browser.get("/accounts/tokens/").text
-    browser.post("/accounts/tokens/revoke/", {"key": AuthToken.objects.get().token_key})
+    browser.post("/accounts/tokens/revoke/", {"key": AuthToken.objects.get().token_key, "confirmed": "1"})
     assert not AuthToken.objects.exists()
 
 

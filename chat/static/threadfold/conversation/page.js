@@ -3,7 +3,7 @@ import { problemLine } from "../site/failures.js";
 
 export const byId = (id) => document.getElementById(id);
 
-// What the server said when it last drew the page: head, run, address, refresh, events, cursor and updated.
+// What the server said when it last drew the page: head, depth, run, address, refresh, events, cursor and updated.
 export const state = () => byId("tail").dataset;
 
 // An editor can lie inside another, as Reject does in Change answer.

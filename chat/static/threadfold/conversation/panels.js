@@ -11,6 +11,7 @@ tree.addEventListener("htmx:configRequest", ({ target, detail }) => {
   if (target !== tree) return;
   treeVersion = version();
   detail.parameters.head = state().head;
+  detail.parameters.open = [...tree.querySelectorAll("input[name=open]")].map((field) => field.value);
   detail.parameters.at = new URLSearchParams(location.search).get("at") ?? "";
 });
 tree.addEventListener("htmx:afterSettle", ({ detail }) => {

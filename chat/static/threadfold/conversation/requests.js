@@ -1,7 +1,7 @@
 // Asks the server for the page, one request at a time, so that an old answer never replaces a newer one.
 import { loginOffer, needsLogin, parse, reasonIn } from "../site/failures.js";
 import { refreshAddress } from "./address.js";
-import { report } from "./page.js";
+import { byId, report } from "./page.js";
 import { redraw } from "./redraw.js";
 
 const RETRY_MS = 3000;
@@ -27,7 +27,11 @@ export async function load(url, options) {
   if (needsLogin(status, response.url)) return { status, loggedOut: true };
   const page = parse(html);
   if (response.ok && page.getElementById("tail")) return { status, page };
-  return { status, refusal: reasonIn(page, status) };
+  if (page.querySelector("#refusal[data-code=no_conversation]") && byId("continue-copy")?.hasAttribute("data-shared")) {
+    byId("continue-copy").hidden = true;
+    return { status, refusal: "This is no longer shared with you." };
+  }
+  return { status, refusal: reasonIn(page, status), answer: page };
 }
 
 export function refresh() {

@@ -3,7 +3,6 @@ import { followEvents } from "../site/events.js";
 import { clearReport, state } from "./page.js";
 import { addToken, mayLackTokens, setTokensMissed } from "./reply.js";
 import { refresh } from "./requests.js";
-import { keepingPlace } from "./scroll.js";
 
 const FIRST_PAUSE_MS = 400;
 let nextCheck;
@@ -21,7 +20,7 @@ function catchUp(pause = FIRST_PAUSE_MS) {
 
 function onToken(event) {
   const wasWhole = !mayLackTokens();
-  keepingPlace(() => addToken(JSON.parse(event.data)));
+  addToken(JSON.parse(event.data));
   if (wasWhole && mayLackTokens()) catchUp();
 }
 

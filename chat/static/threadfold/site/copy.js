@@ -1,4 +1,4 @@
-// Copies a message or a block of code. A button[data-copy] holds its text, or stands beside the code.
+// Copies a message or a block of code. A button[data-copy] holds the text, unless the page shows it just as it is.
 const SPRITE = new URL("../vendor/lucide/icons.svg", import.meta.url).pathname;
 const CONFIRM_MS = 1500;
 
@@ -27,7 +27,8 @@ async function copy(text) {
 document.addEventListener("click", async ({ target }) => {
   const button = target.closest("button[data-copy]");
   if (!button) return;
-  await copy(button.dataset.copy || button.parentElement.querySelector("code").textContent);
+  const shown = button.closest(".copyable, .card").querySelectorAll(":scope > pre, :scope > .text, :scope > :is(.tool, .divider) > .text");
+  await copy(button.dataset.copy || [...shown].map((each) => each.textContent).join("\n\n"));
   const name = button.textContent.trim();
   if (name === "Copied") return;
   button.innerHTML = face("check", "Copied");

@@ -7,8 +7,10 @@ document.addEventListener("click", (event) => {
 });
 
 // Logging in changes the CSRF token, which leaves every older tab with the wrong one.
+export const currentToken = () => document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+
 function useCurrentToken({ target }) {
-  const token = document.cookie.match(/(?:^|; )csrftoken=(\w+)/)?.[1];
+  const token = currentToken();
   const field = target.elements.csrfmiddlewaretoken;
   if (token && field) field.value = token;
 }

@@ -12,13 +12,17 @@ document.addEventListener("keydown", (event) => {
   close(open);
 });
 
-// An editor takes the focus as it opens.
+// An editor's text box takes the focus as it opens. Nothing does in Change answer, where Enter would act again.
 document.addEventListener("click", (event) => {
-  const editor = event.target.closest(".edit:not([open]) > summary")?.parentElement;
+  if (event.target.matches("[data-cancel]")) {
+    event.target.form.reset();
+    return close(event.target.closest("details"));
+  }
+  const editor = event.target.closest(".edit:not([open], .change-answer) > summary")?.parentElement;
   if (!editor) return;
   event.preventDefault();
   editor.open = true;
-  const field = editor.querySelector("textarea, input:not([type=hidden]), select, button:enabled");
+  const field = editor.querySelector("textarea, input[type=radio]");
   field?.focus();
   if (field?.matches("textarea")) field.selectionStart = field.value.length;
 });
