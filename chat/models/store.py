@@ -7,6 +7,8 @@ from django.db import models
 from django.db.models.functions import Length
 from django.utils import timezone
 
+from checkpoints.store import quota
+
 
 class StoreItem(models.Model):
     """One item of an owner's store. Read and write it through `chat.engine.store.OwnerStore`."""
@@ -38,3 +40,6 @@ class StoreItem(models.Model):
 def bytes_in_store(owner_id: Any) -> int:
     size = Length("namespace") + Length("key") + Length("value") + Length("vectors")
     return StoreItem.objects.filter(owner=owner_id).aggregate(size=models.Sum(size, default=0))["size"]
+
+
+quota.other_usage.append(bytes_in_store)

@@ -1,1 +1,1 @@
-"""Copying threads from the databases of LangGraph's own savers."""
+"""Copying threads from and to the databases of LangGraph's own savers."""

@@ -11,10 +11,16 @@ from langchain_core.load.mapping import SERIALIZABLE_MAPPING
 
 # LangGraph has no public name for the classes that its serialiser builds by default.
 from langgraph.checkpoint.serde._msgpack import SAFE_MSGPACK_TYPES
+from langgraph.checkpoint.serde.jsonplus import EXT_CONSTRUCTOR_KW_ARGS
 
 from checkpoints.encoding.json import json_item, plain
+from threadfold.errors import Invalid
 from threadfold.records import Record
-from threadfold.values import Item, Value, item_of, split
+from threadfold.values import Ext, Item, Value, item_of, repack, split, typed
+
+_MESSAGE_MODULES = {
+    name: module for module, name in SAFE_MSGPACK_TYPES if module.startswith("langchain_core.messages.")
+}
 
 
 def item(data: Any) -> Item:
@@ -39,6 +45,21 @@ def is_built_by_default(path: tuple[str, ...]) -> bool:
         return True
     path = SERIALIZABLE_MAPPING.get(path, path)
     return (".".join(path[:-1]), "".join(path[-1:])) in SAFE_MSGPACK_TYPES
+
+
+def as_msgpack(data: dict[str, Any]) -> Any:
+    """A hook for `json.loads` that writes a message as LangGraph's msgpack does.
+
+    A thread that was saved as JSON and continued here can have both kinds in one list.
+    """
+    if data.get("lc") not in (1, 2) or "type" not in data:
+        return data
+    if data["type"] == "undefined":  # of JavaScript
+        return None
+    name = str((data.get("id") or [data["type"]])[-1])
+    if name not in _MESSAGE_MODULES:
+        raise Invalid(f"It holds a {name} as JSON beside objects in msgpack, which cannot be joined.")
+    return Ext(EXT_CONSTRUCTOR_KW_ARGS, typed(repack([_MESSAGE_MODULES[name], name, data.get("kwargs")]))[1])
 
 
 def _objects(data: Any) -> Iterator[dict[str, Any]]:

@@ -34,6 +34,7 @@ from workflows import limits
 from workflows.conf import options
 from workflows.db.batches import batches
 from workflows.db.connections import is_postgres, with_db_connection, write_transaction
+from workflows.db.erasure import erase_deleted_data
 
 _LONGEST_NAME = 2000  # bytes of namespace and key together; PostgreSQL cannot index much more
 _ROWS_AT_ONCE = 100
@@ -97,6 +98,8 @@ class OwnerStore(BaseStore):
     def _delete(self, op: PutOp) -> None:
         with write_transaction():
             self._row(op).delete()
+            erase_deleted_data()
+        quota.forget(self.owner_id)
 
     def _list_namespaces(self, op: ListNamespacesOp) -> list[tuple[str, ...]]:
         conditions = op.match_conditions or ()

@@ -12,6 +12,7 @@ from langgraph.store.memory import InMemoryStore
 
 from chat.engine.store import OwnerStore
 from chat.models.store import StoreItem
+from tests.support.graphs import T, put
 from threadfold.errors import Invalid, TooLarge
 
 pytestmark = pytest.mark.postgres
@@ -168,3 +169,16 @@ def test_a_dump_brings_the_items_back(user, tmp_path):
     StoreItem.objects.all().delete()
     call_command("loaddata", tmp_path / "all.jsonl")
     assert [(each.key, each.value, each.score) for each in store.search((), query="tea", limit=4)] == before
+
+
+def test_items_count_towards_the_quota(user, saver, settings):
+    store = OwnerStore(user.pk)
+    settings.THREADFOLD_QUOTA_BYTES = 1000
+    store.put(("notes",), "long", {"text": "x" * 1000})
+    with pytest.raises(TooLarge, match="quota"):
+        store.put(("notes",), "short", {})
+    with pytest.raises(TooLarge, match="quota"):
+        put(saver, T, {"x": 1})
+    store.delete(("notes",), "long")
+    store.put(("notes",), "short", {})
+    assert keys(store.search(())) == ["short"]

@@ -5,26 +5,29 @@ import sys
 import types
 import uuid
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import psycopg
 import pytest
 from django.core.management import CommandError
 from langchain_core.load import dumpd
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.base.id import uuid6
-from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.checkpoint.serde.jsonplus import JsonPlusSerializer
+from langgraph.checkpoint.serde.types import TASKS
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.store.postgres import PostgresStore
-from langgraph.store.sqlite import SqliteStore
-from langgraph.types import Command
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
+from chat.engine.auth import account_for
+from chat.engine.store import OwnerStore
+from chat.models import StoreItem
 from checkpoints.models import CheckpointHeader
 from checkpoints.savers import DjangoSaver
-from checkpoints.transfer import json_rows
+from checkpoints.transfer import json_rows, sources
+from tests.checkpoints.transfer.json_saver import JsonRows, as_javascript
 from tests.support import graphs
 from tests.support.api import command, texts
 from tests.support.graphs import T, put, say
@@ -32,25 +35,10 @@ from threadfold.values import item_of
 from workflows.models import Workflow
 
 
-@pytest.fixture(params=["sqlite", "postgresql"])
-def source(request, tmp_path, user):
-    if request.param == "sqlite":
-        url, opened = (
-            f"sqlite:///{tmp_path}/old data.db",
-            SqliteSaver.from_conn_string(f"{tmp_path}/old data.db"),
-        )
-    else:
-        url = request.getfixturevalue("own_postgres").create(f"source_{uuid.uuid4().hex}")
-        opened = PostgresSaver.from_conn_string(url)
-    with opened as saver:
-        saver.setup()
-        saver.run_import = lambda: command("import_langgraph", url, "--user", "ada")
-        saver.store = (
-            SqliteStore.from_conn_string(f"{tmp_path}/old data.db")
-            if request.param == "sqlite"
-            else PostgresStore.from_conn_string(url)
-        )
-        yield saver
+@pytest.fixture
+def source(theirs):
+    theirs.setup()
+    return theirs
 
 
 def everything(saver):
@@ -145,27 +133,6 @@ def test_it_names_what_is_wrong_with_a_source(user, url, cause):
         command("import_langgraph", url, "--user", "ada")
 
 
-def as_javascript(message):
-    fields = message.model_dump(include={"content", "id", "additional_kwargs", "response_metadata"})
-    path = ["langchain_core", "messages", type(message).__name__]
-    return {"lc": 1, "type": "constructor", "id": path, "kwargs": fields}
-
-
-class JsonRows(JsonPlusSerializer):
-    """Writes what LangGraph wrote before msgpack, or what LangGraph.js writes."""
-
-    def __init__(self, dump_message):
-        super().__init__()
-        self.dump_message = dump_message
-
-    def dumps_typed(self, value):
-        def default(each):
-            assert isinstance(each, BaseMessage)
-            return self.dump_message(each)
-
-        return "json", json.dumps(value, default=default).encode()
-
-
 @pytest.mark.parametrize("dump_message", [dumpd, as_javascript])
 def test_rows_of_json_show_and_resume(source, saver, api, dump_message):
     source.serde = JsonRows(dump_message)
@@ -246,12 +213,130 @@ def test_it_keeps_the_dates_of_the_source(source, saver):
     assert Workflow.objects.get().updated_at == active
 
 
-def test_it_says_that_a_store_is_not_copied(source):
+def test_it_copies_the_store_and_the_later_of_two_values_stays(source, user):
+    ours = OwnerStore(user.pk)
     assert "store" not in source.run_import()
-    with source.store as store:
+    with source.open_store() as store:
         store.setup()
-        store.put(("memories",), "likes", {"tea": True})
-    assert "Left out: 1 items of a LangGraph store" in source.run_import()
+        store.put(("memories", "ada"), "likes", {"tea": True})
+        store.put(("memories",), "soon", {"gone": False}, ttl=60)
+        store.put(("memories",), "expired", {"gone": True}, ttl=-1)
+        report = source.run_import()
+        assert "1 copied." in report
+        assert "1 copied, and will no longer expire." in report
+        assert {each.key for each in ours.search(())} == {"likes", "soon"}
+        created = store.get(("memories", "ada"), "likes").created_at
+        assert ours.get(("memories", "ada"), "likes").created_at == created.replace(
+            tzinfo=created.tzinfo or UTC
+        )
+
+        store.put(("memories", "ada"), "likes", {"tea": False})
+        ours.put(("memories",), "soon", {"changed": "here"})
+        StoreItem.objects.filter(key="soon").update(updated_at=datetime.now(UTC) + timedelta(hours=1))
+        source.run_import()
+    assert [each.value for each in ours.search(())] == [{"changed": "here"}, {"tea": False}]
+
+
+def test_each_thread_goes_to_its_identity_and_gets_its_graph(source, user, capsys):
+    graph = graphs.echo.compile(source)
+    for thread_id, owner in [("a", "ada"), ("b", "ben"), ("both", "ada"), ("both", "ben"), ("nobody", None)]:
+        metadata = {"owner": owner, "graph_id": "helper"} if owner else {}
+        say(graph, "hi", {"configurable": {"thread_id": thread_id}, "metadata": metadata})
+    with source.open_store() as store:
+        store.setup()
+        store.put(("memories", "ben"), "likes", {"tea": True})
+    with pytest.raises(CommandError, match="2 threads were"):
+        command("import_langgraph", source.url, "--identity-key", "owner", "--identity-label", "2")
+    errors = capsys.readouterr().err
+    assert "'both': Its checkpoints differ in owner" in errors
+    assert "'nobody': Its metadata has no owner. Pass --user" in errors
+    source.delete_thread("both")
+    source.run_import("--identity-key", "owner", "--identity-label", "2")
+    assert set(Workflow.objects.values_list("thread_id", "owner", "agent", "external")) == {
+        ("a", account_for("ada").pk, "helper", False),
+        ("b", account_for("ben").pk, "helper", False),
+        ("nobody", user.pk, "chat", True),
+    }
+    assert Workflow.objects.get(thread_id="b").metadata == {"owner": "ben", "graph_id": "helper"}
+    assert StoreItem.objects.get().owner == account_for("ben")
+
+
+def test_an_old_thread_imported_today_is_not_pruned_and_a_deleted_one_comes_back(source, saver, api):
+    put(source, T, {"messages": [HumanMessage("hi")]}, ts="2023-03-01T12:00:00+00:00")
+    for _ in range(2):
+        source.run_import()
+        command("prune", "--older-than", "90")
+        assert api.thread().texts() == ["hi"]
+        api.call("DELETE", f"workflows/{api.thread().id}/", None, 204)
+
+
+def test_a_run_that_has_gone_on_here_keeps_its_later_question(source, saver):
+    def ask_twice(state):
+        return {"messages": [interrupt("First?") + interrupt("Second?")]}
+
+    builder = StateGraph(MessagesState).add_node(ask_twice).add_edge(START, "ask_twice")
+    say(builder.compile(source), "hi")
+    source.run_import()
+    builder.compile(saver).invoke(Command(resume="one"), T)
+    source.run_import()
+    assert [each.value for each in builder.compile(saver).get_state(T).interrupts] == ["Second?"]
+
+
+def pause_in_sends_as_langgraph_0_4(source):
+    """`SqliteSaver` had the `Send`s in a field, and `PostgresSaver` only in the parent's writes."""
+
+    def work(item):
+        return {"messages": [f"{item} {interrupt(item)}"]}
+
+    builder = StateGraph(MessagesState).add_node(work)
+    builder.add_conditional_edges(START, lambda state: [Send("work", "a"), Send("work", "b")])
+    say(builder.compile(source), "hi")
+    paused = source.get_tuple(T)
+    sends = paused.checkpoint["channel_values"].pop(TASKS)
+    del paused.checkpoint["channel_versions"][TASKS], paused.checkpoint["updated_channels"]
+    old = {**paused.checkpoint, "v": 3, "pending_sends": sends if isinstance(source, SqliteSaver) else []}
+    source.put(paused.parent_config, old, paused.metadata, {})
+    return builder
+
+
+def test_sends_that_langgraph_0_4_left_due_are_due_in_the_copy(source, saver, api):
+    builder = pause_in_sends_as_langgraph_0_4(source)
+    assert "1 threads are equal" in source.run_import()
+    graph = builder.compile(saver)
+    assert graph.get_state(T).next == builder.compile(source).get_state(T).next == ("work", "work")
+    assert TASKS in api.thread().get("checkpoints/")["results"][0]["channel_keys"]
+    answers = {each.id: "done" for each in graph.get_state(T).interrupts}
+    resumed = graph.invoke(Command(resume=answers), T)
+    assert [each.content for each in resumed["messages"]] == ["hi", "a done", "b done"]
+
+
+def test_an_earlier_copy_without_its_sends_is_not_called_equal(source, monkeypatch, capsys):
+    pause_in_sends_as_langgraph_0_4(source)
+    with monkeypatch.context() as patch:
+        patch.setattr(sources, "with_sends", lambda record, sends=None: record)
+        source.run_import()
+    if isinstance(source, SqliteSaver):  # that copy has them in its field, where LangGraph finds them
+        assert "1 threads are equal" in source.run_import()
+        return
+    with pytest.raises(CommandError, match="1 threads"):
+        source.run_import()
+    assert "Copied earlier without the Sends" in capsys.readouterr().err
+
+
+def test_a_copy_with_other_tasks_due_is_not_called_equal(source, capsys):
+    say(graphs.echo.compile(source, interrupt_before=["agent"]), "hi")
+    source.run_import()
+    paused = source.get_tuple(T)
+    paused.checkpoint["versions_seen"]["agent"] = paused.checkpoint["channel_versions"]
+    source.put(paused.parent_config, paused.checkpoint, paused.metadata, {})
+    with pytest.raises(CommandError, match="1 threads"):
+        source.run_import()
+    assert "the tasks that are due" in capsys.readouterr().err
+
+
+def test_it_says_that_what_is_due_in_version_1_cannot_be_shown(source):
+    put(source, T, {"messages": [HumanMessage("hi")], "draft": "draft"}, v=1)
+    assert "What is due cannot be shown" in source.run_import()
 
 
 def test_it_reads_the_oldest_schema(user, saver, api, tmp_path, capsys):
