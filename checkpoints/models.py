@@ -75,7 +75,7 @@ class HeaderContents(NamedTuple):
         return HeaderContents(self.fields, self.metadata, sources)
 
 
-class _Rows(models.Manager[_Row]):
+class UnpackingManager(models.Manager[_Row]):
     """Django derives related managers from this one, so `workflow.headers` and its like unpack first."""
 
     def get_queryset(self) -> models.QuerySet[_Row]:
@@ -86,7 +86,7 @@ class _Rows(models.Manager[_Row]):
         return super().get_queryset()
 
 
-class ReconstructionManager(_Rows["CheckpointHeader"]):
+class ReconstructionManager(UnpackingManager["CheckpointHeader"]):
     """States and changes as plain JSON. It imports the reader late, since that imports these models."""
 
     def state(
@@ -201,7 +201,7 @@ class CheckpointBlob(models.Model):
     channel = models.TextField()
     data = models.BinaryField()
 
-    objects = _Rows()
+    objects = UnpackingManager()
 
     class Meta:
         indexes = [models.Index(fields=["workflow", "header"], name="blob_header")]
@@ -219,7 +219,7 @@ class LegacyCheckpoint(models.Model):
     )
     data = models.BinaryField()
 
-    objects = _Rows()
+    objects = UnpackingManager()
 
 
 class CheckpointWrite(models.Model):
@@ -233,7 +233,7 @@ class CheckpointWrite(models.Model):
     channel = models.TextField()
     data = models.BinaryField()  # see `checkpoints.encoding.pending`
 
-    objects = _Rows()
+    objects = UnpackingManager()
 
     class Meta:
         constraints = [
@@ -254,7 +254,7 @@ class CheckpointChunk(models.Model):
     data = models.BinaryField()
     pk = models.CompositePrimaryKey("workflow", "number")
 
-    objects = _Rows()
+    objects = UnpackingManager()
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["digest", "workflow"], name="chunk_digest")]
@@ -269,6 +269,7 @@ class ArchivePart(models.Model):
     highest_id = models.BigIntegerField(help_text="The highest row id of any table.")
     number = models.IntegerField()
     checkpoints = models.IntegerField()
+    branches = models.IntegerField(db_default=0)  # of the message tree
     oldest_ts = BytewiseTextField(null=True)  # NULL if this part holds no header
     newest_ts = BytewiseTextField(null=True)
     data = models.BinaryField()  # see `checkpoints.packing.archive`

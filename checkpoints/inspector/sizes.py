@@ -94,6 +94,12 @@ def checkpoint_count(workflows: Iterable[Workflow]) -> int:
     return int(CheckpointHeader.objects.filter(workflow__in=workflows).count() + archived["count"])
 
 
+def archived_branches(workflows: Iterable[Workflow]) -> dict[int, int]:
+    """By id, how many branches each of the packed ones among these workflows has."""
+    parts = ArchivePart.objects.filter(workflow__in=workflows)
+    return dict(parts.values_list("workflow").annotate(Sum("branches")))
+
+
 def in_units(count: int) -> str:
     """A number of bytes, for a terminal."""
     return filesizeformat(count).replace("\N{NO-BREAK SPACE}", " ")

@@ -11,7 +11,8 @@ from django.utils import timezone
 from checkpoints.encoding import codec
 from checkpoints.models import ArchivePart, CheckpointHeader
 from checkpoints.packing import archive, tables
-from checkpoints.packing.archive import CONTENT_COLUMNS, Part, Tables
+from checkpoints.packing.archive import Part
+from checkpoints.packing.columns import CONTENT_COLUMNS
 from checkpoints.packing.unpacking import read_part
 from threadfold.errors import BrokenChain
 from workflows.db import connections
@@ -93,19 +94,16 @@ def _store(part: Part, row_bytes: int) -> Packed:
         number=part.number,
         row_bytes=row_bytes,
         checkpoints=len(headers.get("id", ())),
+        branches=len(part.tables.get("chat_strand", {}).get("id", ())),
         full_size=sum(headers.get("full_size", ())),
         oldest_ts=min(headers.get("thread_ts", ()), default=None),
         newest_ts=max(headers.get("thread_ts", ()), default=None),
-        highest_id=_highest_id(part.tables),
+        highest_id=max((max(rows.get("id", [0])) for rows in part.tables.values()), default=0),
         data=archive.encode(part),
     )
     if read_part(part.workflow_id, part.number) != part:
         raise BrokenChain("Its archive did not read back as its rows are, so nothing was changed.")
     return Packed(row_bytes, len(stored.data))
-
-
-def _highest_id(rows: Tables) -> int:
-    return max((max(columns["id"]) for columns in rows.values() if "id" in columns), default=0)
 
 
 def _replace_rows(workflow: Workflow) -> None:

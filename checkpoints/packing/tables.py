@@ -8,11 +8,10 @@ from django.db.models import QuerySet
 
 from checkpoints.encoding import codec
 from checkpoints.models import LegacyCheckpoint
-from checkpoints.packing.archive import CONTENT_COLUMNS, Columns
+from checkpoints.packing.columns import CONTENT_COLUMNS, Columns
 from workflows.db import connections, statements
 
 # Each model, with its way to the workflow. Those that hold the same messages are next to each other.
-# `chat.Strand` is not packed: it has only a row for each branch, and the list of workflows counts them.
 _MODELS = {
     "checkpoints.CheckpointChunk": "workflow",
     "checkpoints.CheckpointBlob": "workflow",
@@ -22,6 +21,7 @@ _MODELS = {
     "chat.MessageNode": "strand__workflow",
     "chat.MessageRevision": "strand__workflow",
     "chat.Tip": "strand__workflow",
+    "chat.Strand": "workflow",  # after the rows that are found through it
 }
 _ROWS_PER_FETCH = 200
 

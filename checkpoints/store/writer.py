@@ -28,6 +28,7 @@ from workflows.conf import options
 from workflows.db import connections, statements
 from workflows.flags import Flag, is_on
 from workflows.models import Workflow
+from workflows.search import updating
 
 _UNLESS_STORED = "ON CONFLICT (workflow_id, lineage, thread_ts) DO NOTHING RETURNING id"
 
@@ -227,8 +228,9 @@ def _repeat(reader: Reader, record: Record, state: State) -> CheckpointHeader:
         old_source = header.metadata_value("source")
         header.set_contents(header.contents._replace(metadata=record.metadata))
         header.save(update_fields=["body"])
-        if (
-            header.metadata_value("source") != old_source
-        ):  # it decides which checkpoints `parent_ts` passes over
+        if header.metadata_value("source") != old_source:  # the message tree depends on it
             tell_of_rewrite(reader.workflow)
+        else:
+            reader.workflow.void_caches()
+            updating.forget(reader.workflow)
     return header

@@ -116,7 +116,7 @@ def test_a_write_mends_a_damaged_chunk_that_it_would_share(new_saver, noticed):
     flip(CheckpointChunk.objects.get(number=10))
     if noticed:
         with pytest.raises(BrokenChain):
-            saver.get_tuple(first)
+            list(saver.list(first))
     else:
         cache.clear()
     assert values(saver, put(saver, T, {"y": text(0)})) == {"y": text(0)}

@@ -161,7 +161,9 @@ def test_a_step_at_any_length_costs_the_same_queries_and_bytes(saver, django_ass
         with django_assert_num_queries(5 if postgres else 7):  # with BEGIN and COMMIT
             config = put(saver, config, {"messages": messages})
         assert blob_bytes() - before < 100
-        with django_assert_num_queries(1 if postgres else 4):
+        with django_assert_num_queries(1):
+            assert saver.get_tuple(T).checkpoint["channel_values"] == {"messages": messages}
+        with django_assert_num_queries(1 if postgres else 5):
             saver.put_writes(config, [("messages", [messages[-1]]), ("branch:to:next", None)], "task")
         with CaptureQueriesContext(connection) as queries:
             assert len(saver.get_tuple(config).pending_writes) == 2
@@ -283,3 +285,34 @@ def test_the_cache_stays_under_its_bound():
     for n in range(1000):
         small.keep(n, "value", 9000)
     assert [n for n in range(1000) if small.take(n)] == list(range(991, 1000))
+
+
+def test_a_cached_read_is_never_stale(saver, monkeypatch):
+    def read():
+        found = saver.get_tuple(T)
+        return found and (found.checkpoint["channel_values"], found.metadata, found.pending_writes)
+
+    def in_another_process(write):
+        with monkeypatch.context() as patch:
+            for name in ("keep", "take"):
+                patch.setattr(cache, name, lambda *_: None)
+            return write()
+
+    first = put(saver, T, {"n": [1]}, id="1")
+    read()[0]["n"].append("changed by the caller")
+    assert read() == ({"n": [1]}, {}, [])
+    in_another_process(lambda: saver.put_writes(first, [("n", 2)], "task"))
+    assert read() == ({"n": [1]}, {}, [("task", "n", 2)])
+    in_another_process(lambda: put(saver, first, {"n": [2]}, id="2"))
+    assert read() == ({"n": [2]}, {}, [])
+    put(saver, at("2"), {"n": [3]}, id="3")
+    in_another_process(lambda: put(saver, at("2"), {"n": [3]}, {"note": "new"}, id="3"))
+    assert read() == ({"n": [3]}, {"note": "new"}, [])
+    saver.delete_thread("t")
+    assert read() is None
+
+
+def test_replaced_metadata_is_found_by_its_new_value(saver, api):
+    for name in ("ann", "ben"):
+        put(saver, T, {"n": 1}, {"user_id": name}, id="1")
+        assert len(api.get("workflows/", **{"metadata.user_id": name})["results"]) == 1
