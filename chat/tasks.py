@@ -53,11 +53,11 @@ async def _take_turns(concurrency: int) -> None:
     queue = procrastinate.App(connector=connector)
     queue.task(name=dispatch.TASK_NAME)(run_turn.func)
     async with queue.open_async(), asyncio.TaskGroup() as tasks:
-        # Those of dead workers. Their runs are the janitor's business.
+        # Drop the jobs of workers that have died. The janitor decides what becomes of their runs.
         for job in await queue.job_manager.get_stalled_jobs():
             await queue.job_manager.finish_job(job, Status.FAILED, delete_job=True)
         logger.info("The worker is waiting for turns.")
-        tasks.create_task(connector.raise_when_deaf())
+        tasks.create_task(connector.raise_on_listener_failure())
         await queue.run_worker_async(
             concurrency=concurrency,
             delete_jobs="always",
@@ -67,7 +67,7 @@ async def _take_turns(concurrency: int) -> None:
 
 
 class _Connector(procrastinate.PsycopgConnector):
-    """When its listener cannot reconnect, Procrastinate goes on by slow polling and tells nobody."""
+    """When its listener cannot reconnect, Procrastinate falls back to slow polling without any notice."""
 
     def __init__(self, **pool: Any) -> None:
         super().__init__(**pool)
@@ -79,5 +79,5 @@ class _Connector(procrastinate.PsycopgConnector):
         except (ConnectorException, psycopg.OperationalError) as failure:
             self._failures.put_nowait(failure)
 
-    async def raise_when_deaf(self) -> None:
+    async def raise_on_listener_failure(self) -> None:
         raise await self._failures.get()

@@ -9,17 +9,9 @@ from pathlib import Path
 from config import home
 
 # Any other command only reads or changes existing data, and so does `token` without `--create`.
-_CREATE_A_DATABASE = {"serve", "migrate"}
-_NEED_NO_DATABASE = {
-    "help",
-    "version",
-    "check",
-    "diffsettings",
-    "makemigrations",
-    "sendtestemail",
-    "spectacular",
-}
+_WORK_WITHOUT_A_DATABASE = {"check", "help", "makemigrations", "migrate", "serve", "spectacular", "version"}
 _EXEMPTING_OPTIONS = {"--create", "--help", "-h", "--version"}
+_WRITE_CONVERSATIONS_TO_FILES = {"dumpdata", "export_langgraph"}
 
 
 def prepare_environment() -> None:
@@ -36,22 +28,24 @@ def _load_libraries() -> None:
     gc.enable()
 
 
-def _require_database(arguments: list[str]) -> None:
-    """Stop in the wrong folder. It runs before the settings load, since they would create a secret key."""
-    command = arguments[0] if arguments else "help"
-    exempt = command in _CREATE_A_DATABASE | _NEED_NO_DATABASE or _EXEMPTING_OPTIONS.intersection(arguments)
-    if not exempt and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
-        database = home.database_settings()
-        if "sqlite" in database["ENGINE"] and not Path(database["NAME"]).is_file():
-            sys.exit(
-                f"There is no database at {database['NAME']}. Run this in the server's folder, or set "
-                "THREADFOLD_HOME or DATABASE_URL. `threadfold migrate` starts a new database."
-            )
+def _require_database() -> None:
+    """Stop in the wrong folder. This runs before the settings load, since they would create a secret key."""
+    database = home.database_settings()
+    missing = "sqlite" in database["ENGINE"] and not Path(database["NAME"]).is_file()
+    if missing and os.environ["DJANGO_SETTINGS_MODULE"] == "config.settings":
+        sys.exit(
+            f"There is no database at {database['NAME']}. Run this in the server's folder, or set "
+            "THREADFOLD_HOME or DATABASE_URL. `threadfold migrate` starts a new database."
+        )
 
 
 def main() -> None:
     prepare_environment()
-    _require_database(sys.argv[1:])
+    command = sys.argv[1] if len(sys.argv) > 1 else "help"
+    if command not in _WORK_WITHOUT_A_DATABASE and _EXEMPTING_OPTIONS.isdisjoint(sys.argv):
+        _require_database()
+    if command in _WRITE_CONVERSATIONS_TO_FILES:
+        os.umask(0o077)
     _load_libraries()
     # For THREADFOLD_AGENTS. Last on the path, so that a folder named `config` or `chat` hides nothing.
     sys.path.append(os.getcwd())

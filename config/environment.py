@@ -1,4 +1,4 @@
-"""Reading one environment variable. A number is refused by name unless it is plainly one."""
+"""Reading one environment variable. A malformed number is refused with the name of its variable."""
 
 import math
 import os
@@ -12,7 +12,7 @@ env = environ.Env()
 
 
 def text(name: str) -> str:
-    """django-environ takes `$OTHER` for another variable's value, but a random key can also begin so."""
+    """django-environ takes `$OTHER` for another variable's value, but a random key may begin with `$`."""
     return env.str(name, "") or os.environ.get(name, "")
 
 

@@ -1,4 +1,4 @@
-"""Gives a server process its orderly stop."""
+"""Shuts a server process down gracefully."""
 
 import signal
 import threading
@@ -18,8 +18,8 @@ class Lifespan:
         if threading.current_thread() is not threading.main_thread():  # it gets no signals
             return
         await receive()
-        # The server tells of a stop only once its connections have closed, and an event stream never
-        # does by itself. So we take the signals, and pass on a Ctrl-C, after which it exits with 0.
+        # Uvicorn announces a shutdown only after all connections have closed, which an event stream never
+        # does by itself. So we handle the signals, and then send Uvicorn a SIGINT, for which it exits with 0.
         stop_server: Any = signal.getsignal(signal.SIGINT)
         shutdown = Shutdown(on_start=lambda: stop_server(signal.SIGINT, None))
         await send({"type": "lifespan.startup.complete"})

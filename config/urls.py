@@ -24,6 +24,7 @@ _api: list[URLPattern | URLResolver] = [
 urlpatterns = [
     path("", include("chat.urls")),
     path("api/v1/", include(_api)),
+    path("api/langgraph/", include("chat.sdk.urls")),
     path("accounts/login/", auth.LoginView.as_view(), name="login"),
     path("accounts/logout/", auth.LogoutView.as_view(), name="logout"),
     path(

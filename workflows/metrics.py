@@ -37,7 +37,7 @@ def count_request(method: str, route: str, status: int, seconds: float) -> None:
 
 @contextmanager
 def timed_write(kind: str) -> Iterator[None]:
-    """Also a decorator."""
+    """Time a write. It works as a context manager or as a decorator."""
     with _write_seconds.labels(kind).time() if options.METRICS_TOKEN else nullcontext():
         yield
 
@@ -57,7 +57,7 @@ def collect() -> Iterable[Metric]:
 
 
 def start_afresh() -> None:
-    """Remove the files of earlier processes, unless one still runs: a sum may fall only to zero."""
+    """Reset the counts, unless another process still runs. Prometheus misreads a partial reset."""
     if not any(_is_alive(pid) for pid in map(_writer_of, _files()) if pid != os.getpid()):
         for file in _files():
             file.unlink(missing_ok=True)
@@ -74,7 +74,7 @@ def _writer_of(file: Path) -> int:
 
 def _is_alive(pid: int) -> bool:
     try:
-        os.kill(pid, 0)  # signal 0 only asks
-    except (ProcessLookupError, PermissionError):  # the latter: another user's process has the id now
+        os.kill(pid, 0)  # signal 0 only checks that the process exists
+    except (ProcessLookupError, PermissionError):  # or another user's process has taken the id
         return False
     return True

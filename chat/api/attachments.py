@@ -33,7 +33,7 @@ _HEADERS = {
 
 
 class _AnyAccept(DefaultContentNegotiation):
-    """The file decides the type. Only a refusal is JSON."""
+    """Ignore `Accept`, since the file decides the media type. A refusal is always JSON."""
 
     def select_renderer(self, request: Any, renderers: Any, format_suffix: Any = None) -> Any:
         return renderers[0], renderers[0].media_type
@@ -67,7 +67,7 @@ class AttachmentViews(WorkflowRoutes):
 
 
 def with_attachments(user_id: Any, blocks: list[Any]) -> list[Any]:
-    """A client may send back a part that it has read. Its `url` here becomes the file again."""
+    """Replace each `url` of a stored attachment with its file, so that a client can send a part back."""
 
     @cache
     def stored(workflow_id: str, key: str, name: str) -> Part:

@@ -22,7 +22,7 @@ from workflows.tokens import BadToken
 
 # Prometheus gives a scrape 10 s by default, which is less than we wait for a database that is away.
 _SECONDS_FOR_DATABASE = 5
-_asker = ThreadPoolExecutor(1, "threadfold-metrics")
+_database_thread = ThreadPoolExecutor(1, "threadfold-metrics")
 
 
 @require_safe
@@ -33,24 +33,26 @@ def scrape(request: HttpRequest) -> HttpResponse:
     if scheme.lower() != "bearer" or not constant_time_compare(given, token):
         error = BadToken("Send THREADFOLD_METRICS_TOKEN as a bearer token.")
         return JsonResponse(error_body(error), status=error.status, headers=error_headers(error))
-    return HttpResponse(generate_latest(_Everything()), CONTENT_TYPE_PLAIN_0_0_4)
+    return HttpResponse(generate_latest(_AllMetrics()), CONTENT_TYPE_PLAIN_0_0_4)
 
 
-class _Everything:
+class _AllMetrics:
     def collect(self) -> Iterator[Metric]:
         yield from metrics.collect()
-        asking = _asker.submit(_of_the_database)
+        reading = _database_thread.submit(_database_metrics)
         try:
-            stored = asking.result(_SECONDS_FOR_DATABASE)
+            stored = reading.result(_SECONDS_FOR_DATABASE)
         except (ThreadfoldError, TimeoutError):  # the other figures matter most at such a time
-            asking.cancel()
+            reading.cancel()
             stored = []
-        yield GaugeMetricFamily("threadfold_database_up", "Whether it answered.", 1 if stored else 0)
+        yield GaugeMetricFamily(
+            "threadfold_database_up", "Whether the database answered.", 1 if stored else 0
+        )
         yield from stored
 
 
 @connections.with_db_connection
-def _of_the_database() -> list[Metric]:
+def _database_metrics() -> list[Metric]:
     counts = dict(Run.objects.values_list("status").annotate(Count("pk")))
     runs = GaugeMetricFamily("threadfold_runs", "Runs that are stored.", labels=["status"])
     for status in Run.Status.values:

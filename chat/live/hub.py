@@ -91,7 +91,7 @@ class Hub:
                 statements.query("SELECT pg_notify(%s, %s)", [_CHANNEL, payload])
 
     def _watch(self) -> None:
-        """While anyone listens: a few queries for all streams together, and on PostgreSQL one LISTEN."""
+        """Poll for changes on behalf of all streams, and on PostgreSQL listen for other processes' tokens."""
         seen: dict[int, Any] = {}
         while True:
             try:

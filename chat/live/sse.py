@@ -43,7 +43,7 @@ class _Read(NamedTuple):
     arrivals: Arrivals
     newest_step: CheckpointHeader | None  # the last one written in any lineage, if it is new to this stream
     statuses: list[dict[str, Any]]
-    unannounced: object  # changes with what brings no checkpoint and no other status
+    unannounced: object  # differs after a change that brings neither a checkpoint nor a new status
 
 
 class Stream:
@@ -51,8 +51,8 @@ class Stream:
         self._viewer, self._cursor = viewer, cursor
         self._last_step = cursor.header_id
         self._opened: datetime = timezone.now()
-        self._run_stages: dict[str, int] = {}  # how far each run was when it was last told
-        self._workflow_status: str | None = None  # as last told
+        self._run_stages: dict[str, int] = {}  # the stage of each run that was last sent
+        self._workflow_status: str | None = None  # the one that was last sent
         self._unannounced: object = None
 
     async def events(self) -> AsyncIterator[str]:
@@ -103,13 +103,13 @@ class Stream:
             self._last_step = step.pk
             place = {"thread_ts": step.thread_ts, "checkpoint_ns": step.checkpoint_ns}
             yield _event("step", {**place, "run_id": step.metadata_value("run_id")})
-        if read.unannounced != self._unannounced:  # so tell the status again
+        if read.unannounced != self._unannounced:  # send the status again, so that the page reloads
             self._unannounced, self._workflow_status = read.unannounced, None
         if not read.arrivals.more:
             yield from (self._status(each, self._cursor) for each in read.statuses)
 
     def _status(self, status: dict[str, Any], cursor: Cursor | None = None) -> str:
-        """Each status once, and a run's never backwards."""
+        """Return the event, or nothing if this status or a later one of the same run has been sent."""
         if run_id := status["run_id"]:
             stage = {"queued": 1, "running": 2}.get(status["status"], 3)
             if stage <= self._run_stages.get(run_id, 0):
@@ -121,7 +121,7 @@ class Stream:
         return _event("status", {"error": None, "head": None, **status}, cursor)
 
     def _read(self) -> _Read:
-        # Runs first: a run that is seen to have ended has all its messages in the read that follows.
+        # Read the runs first, so that a run that has ended has all its messages in the read that follows.
         runs = Run.objects.filter(workflow=self._viewer.workflow_id).select_related("workflow")
         recent = list(runs.filter(Q(heartbeat_at__gte=self._opened) | Q(status__in=ACTIVE_STATUSES)))
         statuses = [
@@ -136,11 +136,11 @@ class Stream:
             status["updated_at"] = workflow.updated_at.isoformat()
             statuses.append({"run_id": None, **status, "head": workflow.newest_ts or None})
         step = Reader(workflow).headers.filter(pk__gt=self._last_step).order_by("pk").last()
-        # A deleted message, and one more interrupt of an outside agent's step.
+        # Neither a deleted message nor a further interrupt of an outside agent changes the status.
         asks_outside = not recent and workflow.status == Workflow.Status.INPUT_REQUIRED
         unannounced = (workflow.generation, asks_outside and workflow.updated_at)
         arrivals = consistent_read(workflow, partial(since, workflow, self._cursor))
-        # Last, so that nothing is sent which was written after the viewer's access ended.
+        # Check access last, so that nothing is sent that was written after the viewer's access ended.
         if refusal := refusals([self._viewer]).get(self._viewer):
             raise refusal
         return _Read(arrivals, step, statuses, unannounced)

@@ -1,4 +1,4 @@
-"""Who is at the other end of an event stream, and whether they may still be."""
+"""Who is watching an event stream, and whether they still have access."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple, Self
@@ -22,7 +22,7 @@ class Viewer(NamedTuple):
     is_owner: bool
     token_digest: str = ""
     session_key: str = ""
-    password_hash: str = ""  # with a session, which a new password ends
+    password_hash: str = ""  # set for a session, since changing the password ends it
 
     @classmethod
     def of(cls, request: Request, workflow: Workflow) -> Self:
@@ -34,7 +34,7 @@ class Viewer(NamedTuple):
 
 
 def refusals(viewers: Collection[Viewer]) -> dict[Viewer, ThreadfoldError]:
-    """Those who may watch no longer, and why. Three queries at most, and one for each reader of a share."""
+    """Return the viewers who have lost access, each with the error to end their stream with."""
     now = timezone.now()
     digests = {viewer.token_digest for viewer in viewers if viewer.token_digest}
     keys = {viewer.session_key for viewer in viewers if viewer.session_key}

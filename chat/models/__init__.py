@@ -3,7 +3,7 @@
 from chat.models.bookmarks import Bookmark
 from chat.models.imports import DeletedMessages
 from chat.models.runs import ACTIVE_STATUSES, Run
-from chat.models.sdk import Assistant, EndUser, EventBatch
+from chat.models.sdk import Assistant, EndUser, EventBatch, TemporaryThread
 from chat.models.store import StoreItem
 from chat.models.tree import MessageNode, MessageRevision, Strand, Tip
 from chat.models.uploads import Upload
@@ -20,6 +20,7 @@ __all__ = [
     "Run",
     "StoreItem",
     "Strand",
+    "TemporaryThread",
     "Tip",
     "Upload",
 ]

@@ -177,7 +177,8 @@ def test_it_reports_a_bad_token_in_plain_words(url):
 def test_it_sends_the_whole_state_when_the_parent_is_gone(url, api):
     saver = RemoteSaver(url, api.token)
     first = put(saver, T, {"x": [1]})
-    api.call("DELETE", api.thread().path, status=204)
+    put(RemoteSaver(url, api.token), first, {"x": [3]})
+    saver.prune(["t"])
     assert saver.get_tuple(put(saver, first, {"x": [1, 2]})).checkpoint["channel_values"] == {"x": [1, 2]}
 
 

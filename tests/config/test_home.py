@@ -31,10 +31,11 @@ def test_in_the_wrong_folder_a_command_names_the_database_and_creates_nothing(tm
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_new_database_is_private_in_a_folder_that_is_not(threadfold, tmp_path):
+def test_a_new_database_and_its_dump_are_private_in_a_folder_that_is_not(threadfold, tmp_path):
     (tmp_path / "home").mkdir(mode=0o755)
     threadfold("token", "ada", "--create")
-    assert modes(tmp_path / "home") == {"secret_key": 0o600, "threadfold.sqlite3": 0o600}
+    threadfold("dumpdata", "--output", tmp_path / "home" / "all.json")
+    assert modes(tmp_path / "home") == {"all.json": 0o600, "secret_key": 0o600, "threadfold.sqlite3": 0o600}
 
 
 def test_a_restored_database_and_its_log_become_private(tmp_path):

@@ -113,9 +113,11 @@ def test_a_listed_origin_may_use_the_api_with_a_token_and_never_with_cookies(api
         client.headers["Origin"] = ORIGIN
         asking = {"Origin": ORIGIN, "Access-Control-Request-Method": "GET"}
         preflight = httpx.options(f"{server.url}/api/v1/{thread.path}events/", headers=asking)
-        assert {"authorization", "last-event-id"} <= set(
+        assert {"authorization", "idempotency-key", "last-event-id", "x-api-key"} <= set(
             preflight.headers["Access-Control-Allow-Headers"].split(", ")
         )
+        exposed = client.get(f"{server.url}/api/langgraph/ok").headers["Access-Control-Expose-Headers"]
+        assert {"Content-Location", "Location"} <= set(exposed.split(", "))
         with client.stream("GET", f"{thread.path}events/") as events:
             responses = [
                 preflight,

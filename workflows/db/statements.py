@@ -37,12 +37,12 @@ class _Cursor(psycopg.Cursor):
 
 
 def query(sql: str, params: Parameters = ()) -> list[tuple[Any, ...]]:
-    """The result as tuples, for a caller that names each column as it unpacks them."""
+    """Return the rows as tuples. `named` returns them as dictionaries."""
     return _execute(sql, params)[1]
 
 
 def query_among(sql: str, params: Sequence[Any], values: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
-    """`query`, where `{among}` tests for one of `values`. It must follow every other parameter."""
+    """Run `query` with `{among}` standing for `IN (values)`. It must come after every other parameter."""
     return (row for statement in _among(sql, params, values) for row in query(*statement))
 
 
@@ -141,7 +141,7 @@ def insert_rows(model: type[Model], rows: Sequence[Row], then: str = "") -> list
 
 
 def insert_rows_later(model: type[Model], rows: Sequence[Row]) -> None:
-    """`insert_rows`, but inside `batched` it waits for the next statement or the end of the block."""
+    """Insert rows. Inside `batched`, they are sent before the next statement or at the end of the block."""
     held = _held.get()
     if held is None or len(rows) > ROWS_PER_INSERT:
         insert_rows(model, rows)
@@ -159,7 +159,7 @@ def _inserts(model: type[Model], rows: Sequence[Row]) -> Iterator[_Statement]:
 
 @contextmanager
 def batched() -> Iterator[None]:
-    """Send the inserts that wait to PostgreSQL as one statement. Use it inside a transaction."""
+    """On PostgreSQL, combine the calls of `insert_rows_later` into one statement. It needs a transaction."""
     connection = current()
     held: list[_Statement] = []
 

@@ -17,7 +17,7 @@ from workflows import conf, metrics
 from workflows.db import connections
 from workflows.management.base import ThreadfoldCommand
 
-_SECONDS_FOR_REQUESTS = 5  # to finish, once the time for runs is over
+_SECONDS_FOR_REQUESTS = 5  # how long requests may go on at a shutdown, after the runs have had their time
 
 
 class Command(ThreadfoldCommand):
@@ -54,7 +54,7 @@ class Command(ThreadfoldCommand):
         if not no_demo:
             self._set_up_demo()
         connections.release()
-        # Unless it was set: for the links in e-mails, here and in the workers.
+        # Links in e-mails need the address. The environment passes it on to the other processes.
         if "THREADFOLD_URL" not in os.environ and conf.options.URL == conf.Options.URL:
             settings.THREADFOLD_URL = os.environ["THREADFOLD_URL"] = f"http://127.0.0.1:{port}"
         self.stdout.write(f"Threadfold is at http://{f'[{host}]' if ':' in host else host}:{port}/")
@@ -92,7 +92,7 @@ def _serve(host: str, port: int, workers: int) -> None:
 
 
 class _Supervisor(Multiprocess):
-    """Uvicorn's keeps the port open while its workers stop, so a new client hangs and is not refused."""
+    """Close the port while the workers stop. Uvicorn leaves it open, so that new clients would hang."""
 
     def terminate_all(self) -> None:
         super().terminate_all()
