@@ -8,7 +8,9 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.views.decorators.cache import never_cache
 
+from chat.models import Strand
 from chat.pages.base import page, render
+from checkpoints.inspector import sizes
 from workflows import sharing
 from workflows.models import Workflow
 
@@ -31,9 +33,10 @@ def _delete(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     if request.method == "POST":
         workflow.delete()
         return _deleted(request)
+    archived = sizes.archived_branches([workflow]).get(workflow.pk, 0)  # this leaves a packed one packed
     context = {
         "workflow": workflow,
-        "branches": workflow.strands.count(),
+        "branches": Strand.objects.filter(workflow=workflow).count() + archived,
         "shares": sharing.covering(workflow),
         "form": _Confirmation(),
     }

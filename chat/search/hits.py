@@ -95,7 +95,10 @@ def search(conversation: Conversation, query: str, *, only_best: bool = False) -
             if match := matcher.match(text):
                 held |= match.words
                 hit = Hit(match, place)
-                (whole if match.words == matcher.words else partial).append(hit)
+                if match.words == matcher.words:
+                    whole.append(hit)
+                elif len(partial) <= MOST:
+                    partial.append(hit)
                 if len(whole) > MOST or (only_best and hit.rank == highest_rank):
                     break
             if not whole and len(as_typed) <= MOST and (match := matcher.match_as_typed(text)):

@@ -8,6 +8,7 @@ from django.utils.functional import cached_property
 
 from chat.messages.message import Message, read_item, read_write
 from chat.models import MessageNode, Tip
+from chat.search.batches import batches_by_size
 from chat.tree.indexer import items_of
 from checkpoints.inspector import lineages
 from checkpoints.inspector.states import delta_writes
@@ -17,7 +18,6 @@ from threadfold.edits import new_items
 from threadfold.errors import BrokenChain
 from threadfold.values import Item
 from workflows.conf import options
-from workflows.db.batches import batches
 
 _BATCH = 50  # checkpoints. A subgraph's first one can hold the whole conversation.
 
@@ -67,13 +67,13 @@ def messages_after(reader: Reader, checkpoint_id: int) -> Iterator[InnerMessage]
     nodes = MessageNode.objects.filter(strand__workflow=reader.workflow)
     shown = set(nodes.values_list("digest", flat=True))
     calls: dict[tuple[int, str], Subgraph] = {}  # several calls can share a lineage, but not their parents
-    seen_items: set[Item] = set()
+    seen_items: set[int] = set()
     seen_messages: set[tuple[int, int]] = set()
-    for batch in batches(headers, _BATCH):
+    for batch in batches_by_size(((each, each.pk, each.full_size) for each in headers), _BATCH):
         for header, item, is_write in _readable_items(reader, batch):
-            if item in seen_items:
+            if hash(item) in seen_items:
                 continue
-            seen_items.add(item)
+            seen_items.add(hash(item))
             for message in filter(None, read_write(item) if is_write else [read_item(item)]):
                 if message.digest not in shown and (header.lineage, message.digest) not in seen_messages:
                     seen_messages.add((header.lineage, message.digest))

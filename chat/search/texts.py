@@ -9,11 +9,11 @@ from chat.messages.message import Message
 from chat.messages.parts import filename, is_attachment
 from chat.models import MessageNode, MessageRevision, Run
 from chat.search import subgraphs
+from chat.search.batches import batches_by_size
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
 from chat.tree.strands import place_of
 from workflows.conf import options
-from workflows.db.batches import batches
 from workflows.models import Workflow
 from workflows.search import sources
 
@@ -21,10 +21,20 @@ _BATCH = 500
 
 
 def with_texts(conversation: Conversation, entries: list[Entry]) -> Iterator[tuple[Entry, str]]:
-    """Reads the entries a batch at a time, so that a caller can stop early."""
-    for batch in batches(entries, _BATCH):
+    """Reads the entries a batch at a time, so that a caller can stop early.
+
+    Of each message, its entry keeps only the type and the id.
+    """
+    ids = [(entry.rewrite or entry.node).header_id for entry in entries]
+    sizes = dict(
+        conversation.reader.headers.filter(pk__gte=min(ids, default=0)).values_list("pk", "full_size")
+    )
+    sized = ((entry, pk, sizes.get(pk, 0)) for entry, pk in zip(entries, ids, strict=True))
+    for batch in batches_by_size(sized, _BATCH):
         for entry in conversation.fill_readable(batch):
-            yield entry, text_of(entry.message, entry.question)
+            text = text_of(entry.message, entry.question)
+            entry.message = Message(entry.message.type, "", entry.message.id)
+            yield entry, text
 
 
 def stored_after(conversation: Conversation, checkpoint_id: int) -> list[Entry]:

@@ -11,6 +11,7 @@ from django.test import Client
 from django.utils import timezone
 from knox.models import AuthToken
 
+from checkpoints.models import Deletion
 from tests.support.api import command
 from workflows.models import Workflow
 
@@ -47,7 +48,7 @@ def test_prune_deletes_idle_workflows_and_all_their_rows(api):
         model
         for app in ("checkpoints", "chat")
         for model in apps.get_app_config(app).get_models()
-        if model.objects.exists()
+        if model.objects.exists() and model is not Deletion  # it holds only hashes
     ]
 
 

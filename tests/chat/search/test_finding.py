@@ -8,6 +8,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langgraph.graph import START, MessagesState, StateGraph
 
 from chat.models import Run
+from chat.search.batches import batches_by_size
 from tests.support.api import said
 from tests.support.graphs import Scripted, T, calls, say, weather
 from workflows.models import Workflow
@@ -224,3 +225,9 @@ def test_a_workflow_stops_gaining_words_at_the_limit(api, monkeypatch):
     assert (listed(api, "two"), listed(api, "three")) == ([thread.id], [])
     thread.put("2", "1", {"messages": said("one two", "three", "four")})
     assert listed(api, "four") == []
+
+
+def test_a_batch_ends_at_its_length_or_before_a_checkpoint_that_would_not_fit():
+    huge = 100 * 2**20
+    sized = [("a", 1, huge), ("b", 1, huge), ("c", 2, huge), *((name, 3, 10) for name in "def")]
+    assert list(map("".join, batches_by_size(sized, 3))) == ["ab", "cde", "f"]

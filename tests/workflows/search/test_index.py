@@ -116,8 +116,8 @@ def test_words_that_are_removed_while_they_are_read_are_not_stored(api, saver, m
     thread.put("2", "1", {"messages": said("kept", "zyzzyva")}, metadata={"run_id": "r"})
     consistent_read = updating.consistent_read
 
-    def then_remove(workflow, read):
-        result = consistent_read(workflow, read)
+    def then_remove(workflow, read, **options):
+        result = consistent_read(workflow, read, **options)
         saver.delete_for_runs(["r"])
         return result
 
@@ -131,7 +131,7 @@ def test_a_search_says_when_the_index_is_behind(api, client, monkeypatch):
     monkeypatch.setattr(finding, "SECONDS_TO_CATCH_UP", 0)
     assert "still being indexed" in api.get("workflows/", 503, q="late")["detail"]
     client.force_login(api.user)
-    assert "1 conversation is still being indexed" in client.get("/?q=late").text
+    assert "1 conversation has not been searched yet" in client.get("/?q=late").text
 
 
 def test_a_workflow_that_cannot_be_read_does_not_stop_the_search(api, monkeypatch, caplog):
