@@ -2,7 +2,7 @@
 
 from django.db import models
 
-from checkpoints.models import UNCHECKED_LINK, CheckpointHeader, CheckpointWrite
+from checkpoints.models import UNCHECKED_LINK, CheckpointHeader, CheckpointWrite, UnpackingManager
 from workflows.models import Workflow
 
 
@@ -15,6 +15,8 @@ class Strand(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="strands")
     parent = models.ForeignKey("self", null=True, **UNCHECKED_LINK)  # NULL for the workflow's first strand
     fork_depth = models.IntegerField()  # of the parent's message that this strand follows
+
+    objects = UnpackingManager()
 
 
 class _Pointer(models.Model):

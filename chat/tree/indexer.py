@@ -85,9 +85,9 @@ def reindex(workflow: Workflow) -> list[BrokenChain]:
     errors = []
     with connections.write_transaction():
         locked = Workflow.objects.locked(workflow.pk)
-        reader = Reader(locked, None)  # it unpacks a packed workflow, whose old tree must go too
         locked.strands.all().delete()
         locked.void_caches()
+        reader = Reader(locked, None)
         headers = list(reader.headers.filter(lineage=0))
         channels = {channel for header in headers for channel in header.channel_keys or ()}
         locked.set_fields(
