@@ -10,9 +10,9 @@ from chat.transcripts.zips import DAMAGED, Archive
 from threadfold.errors import ThreadfoldError
 from workflows.conf import options
 
-_ABSENT = "An attachment is not in the export, so only its name or id was kept."
-_TOO_MANY = "A conversation's attachments are too large together, so only the name or id of some was kept."
-_UNREADABLE = "An attachment cannot be read from the ZIP, so only its name or id was kept."
+_ABSENT = "An attachment is not in the export, so only its name was kept."
+_TOO_MANY = "A conversation's attachments are too large together, so only the name of some was kept."
+_UNREADABLE = "An attachment cannot be read from the ZIP, so only its name was kept."
 
 
 def attach(transcript: Transcript, archive: Archive | None) -> None:

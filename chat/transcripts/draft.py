@@ -10,9 +10,9 @@ from typing import Any
 from chat.messages import facts
 from chat.messages.loose import object_of
 from chat.messages.message import Message, read
-from chat.transcripts import fingerprint
+from chat.transcripts import fingerprint, unshown
 from chat.transcripts.linking import Node, Tree, as_id, id_text
-from chat.transcripts.transcript import Line, Note, Transcript
+from chat.transcripts.transcript import SOURCE, Line, Note, Transcript
 from threadfold.errors import Invalid
 from workflows import limits
 
@@ -26,8 +26,7 @@ _LONGEST_TITLE = 255
 # An earlier date is a counter or stands for none. It must not make a conversation old enough to prune.
 _EARLIEST = datetime(1980, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
-# The key under which a message keeps the fields of another program that have no meaning here.
-SOURCE = "source_fields"
+_THOUGHT = re.compile(r"\s*(?:<think>(.*?)(?:</think>|\Z)|:::thinking\n(.*?)(?:\n:::|\Z))\s*", re.DOTALL)
 
 
 @dataclass
@@ -38,21 +37,23 @@ class Draft:
     id: Any = None
     title: Any = None
     system: Any = None  # a prompt that the file keeps apart from the messages
+    model: Any = None  # that of the replies which name none
     chosen_id: Any = None  # a node on the branch that was open
     created_at: Any = None
     updated_at: Any = None
     notes: list[Note] = field(default_factory=list)
 
-    def leave_out(self, fields: dict[str, Any], used: Collection[str]) -> None:
-        """Note each of the conversation's fields that says something and was not used."""
-        for key in unused(fields, used):
-            self.notes.append(Note(f"A conversation's field `{key[:50]}` was left out."))
+    def leave_out(self, fields: dict[str, Any], used: Collection[str], *, only_words: bool = True) -> None:
+        """Note the conversation's other fields. Nobody misses a chat program's ids and switches."""
+        for key, value in unused(fields, used).items():
+            if not only_words or unshown.holds_words(value):
+                self.notes.append(Note(f"A conversation's field “{key[:50]}” was left out."))
 
     def finish(self, messages: Any) -> Transcript:
         """`messages` are the file's own, which name a conversation that has no id."""
         if not isinstance(self.title, str | None):
-            raise Invalid("`title` must be text.")
-        thread_id = as_id(self.id, "The conversation's `id`")
+            raise Invalid("“title” must be text.")
+        thread_id = as_id(self.id, "The conversation's “id”")
         if not self.nodes and not thread_id:
             raise Invalid("The conversation has no messages and no id.")
         thread_id = thread_id or fingerprint.of_conversation(messages)
@@ -65,8 +66,11 @@ class Draft:
         chosen = tree.leaf_from(self.chosen_id)
         line_of: dict[int | None, int] = {index: n for n, index in enumerate(sorted(tree.parents))}
         lines = [self._line(index, line_of.get(tree.parents[index])) for index in sorted(tree.parents)]
-        if self.system and not lines:
-            self.notes.append(Note("The system prompt of a conversation without messages was left out."))
+        if not lines:
+            self.notes.append(Note("A conversation has no messages, so it was imported empty."))
+        elif not any(unshown.is_readable(each) for line in lines for each in line.messages):
+            raise Invalid("None of its messages has any content that Threadfold can read.")
+        self.notes += [note for line in lines for note in unshown.notes_about(line)]
         given = [self._date(self.created_at, ""), self._date(self.updated_at, "")]
         now = datetime.now(UTC)
         dates = [date for date in (*given, *(line.message.created_at for line in lines)) if date]
@@ -89,6 +93,8 @@ class Draft:
         given = fields.get("created_at") or fields.get("timestamp") or fields.get("created")
         date = self._date(given, f"message {number}")
         data["created_at"] = date.isoformat() if date else given  # `None` says that nobody knows
+        if data["role"] == "assistant" and isinstance(self.model, str) and not facts.model(fields):
+            data["model"] = self.model
         pieces = _without_tool_results(data)
         if self.system and parent is None:
             prompt = {"role": "system", "content": self.system, "id": "system-prompt", "created_at": None}
@@ -101,7 +107,7 @@ class Draft:
     def _date(self, given: Any, where: str) -> datetime | None:
         date = date_of(given)
         if given and not date:
-            what = "A date is neither ISO 8601 nor seconds since 1970, and is not shown."
+            what = "A date is not shown, because it is written neither as 2024-05-31T12:00 nor as Unix time."
             self.notes.append(Note(what, f"{where} {str(given)[:50]!r}".strip()))
         return date
 
@@ -131,6 +137,14 @@ def unused(fields: dict[str, Any], used: Collection[str]) -> dict[str, Any]:
 
 def present(**fields: Any) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
+
+
+def reasoning_apart(text: str) -> list[dict[str, Any]]:
+    """A reply's text as blocks. Some models begin it with reasoning, which their chat program folds away."""
+    match = _THOUGHT.match(text)
+    thought = [{"type": "reasoning", "reasoning": (match[1] or match[2] or "").strip()}] if match else []
+    rest = text[match.end() :] if match else text
+    return [*thought, {"type": "text", "text": rest}] if rest else thought
 
 
 def _checked(data: dict[str, Any], what: str) -> dict[str, Any]:

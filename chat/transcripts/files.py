@@ -1,20 +1,26 @@
 """Reading a file of any known format, plain or zipped. No database here."""
 
 import io
-from collections.abc import Iterator
-from typing import IO, Any, NamedTuple
+import re
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
+from chat.messages.loose import first_text, object_of
 from chat.transcripts import formats
 from chat.transcripts.attachments import attach
-from chat.transcripts.jsonstream import Unreadable, conversations
+from chat.transcripts.jsonstream import Unreadable, conversations, is_message
 from chat.transcripts.transcript import Note, Transcript
 from chat.transcripts.zips import DAMAGED, Archive, SmallReads
 from threadfold.errors import Invalid, ThreadfoldError
 
 _MOST_HELD = 1000
-_UNKNOWN = f"It is in no known format. {formats.KNOWN}"
-_NO_CONVERSATIONS = Note("A file holds no conversations in a known format, and was left out.")
-_NOT_READ = Note("A file in the ZIP is no conversation and no message's attachment, and was left out.")
+_NOT_AN_EXPORT = (
+    "This is not a chat export. Upload the ZIP or conversations.json that ChatGPT or Claude exports, a JSON "
+    "export of Open WebUI, LibreChat or Threadfold, or a JSON list of messages."
+)
+_NOT_READ = Note("A file in the ZIP was skipped, because it is neither a conversation nor attached to one.")
+# The start of JSON that holds an object. The zero bytes and the two marks are those of UTF-16.
+_JSON = re.compile(rb"""[\s\[\0\xef\xbb\xbf\xfe\xff]*\{[\s\0]*["']""")
 
 
 class Found(NamedTuple):
@@ -43,7 +49,9 @@ class File:
         if beginning.startswith(b"PK"):
             yield from self._zipped(stream)
         elif not beginning.decode("utf-8-sig", "replace").strip() and len(beginning) >= self._size:
-            yield Found(self._name, Invalid("the file is empty."))
+            yield Found(self._name, Invalid("The file is empty."))
+        elif _JSON.match(beginning) and b"\0" in beginning[:4]:
+            yield Found(self._name, Invalid("The file is in UTF-16. Save the file as UTF-8."))
         else:
             yield from self._text(self._name, stream)
 
@@ -57,54 +65,73 @@ class File:
         for entry in archive.texts:
             name = f"{self._name}, {entry.filename}"
             try:
-                yield from self._text(name, archive.open(entry))
+                for found in self._text(name, archive.open(entry)):
+                    if found.what is _NOT_READ:  # reported below, unless the whole ZIP is no export
+                        archive.unread[entry.filename] = None
+                    else:
+                        yield found
             except ThreadfoldError as error:
                 yield Found(name, error)
             except DAMAGED as error:
                 yield Found(name, Invalid(f"The ZIP is damaged here ({error})."))
         if not self._recognised:
-            yield Found(self._name, Invalid(f"No conversation could be read from the ZIP. {formats.KNOWN}"))
+            yield Found(self._name, Invalid(_NOT_AN_EXPORT))
         for name in archive.unread:
             if name in archive.zips:
                 yield Found(f"{self._name}, {name}", Invalid("It is another ZIP. Unpack it, and import it."))
             elif self._recognised:
                 yield Found(f"{self._name}, {name}", _NOT_READ)
 
-    def _text(self, name: str, stream: IO[bytes]) -> Iterator[Found]:
+    def _text(self, name: str, stream: Any) -> Iterator[Found]:
         """Errors wait until something is recognised, so that a file of another kind gets just one."""
-        start, recognised, passed_over = self._done, False, 0
+        start, recognised, is_json = self._done, False, _JSON.match(stream.peek())
         held: list[Found] = []
         for position, data, end in conversations(io.TextIOWrapper(stream, "utf-8-sig", "surrogateescape")):
-            self._done, where = start + end, f"{name}, {position}"
-            if parse := formats.parser_for(data):
-                yield from held
-                if passed_over:
-                    yield Found(where, Invalid(f"{passed_over:,} more values before this could not be read."))
-                held, passed_over, recognised, self._recognised = [], 0, True, True
-                try:
-                    transcript = parse(data)
-                    attach(transcript, self._archive)
-                except ThreadfoldError as error:
-                    yield Found(where, error)
-                else:
-                    yield Found(where, transcript)
-                continue
-            problem = Found(where, data if isinstance(data, Invalid) else Invalid(_UNKNOWN))
+            self._done = start + end
+            where, parse = f"{name}, {position}", formats.parser_for(data)
+            if parse:
+                recognised = self._recognised = True
+            held.append(self._parsed(where, parse, data) if parse else _not_a_conversation(where, data))
             if recognised:
-                yield problem
-            elif len(held) < _MOST_HELD:
-                held.append(problem)
-            else:
-                passed_over += 1
-        if not recognised:
-            yield self._nothing_known(name, held)
+                yield from held
+                held = []
+            elif len(held) > _MOST_HELD:
+                break
+        if recognised:
+            return
+        first = held[0].what if held and is_json else None
+        if isinstance(first, Unreadable) or (isinstance(first, _Loose) and not self._archive):
+            yield held[0]
+        elif not self._archive:
+            yield Found(name, Invalid(_NOT_AN_EXPORT) if held else Note("A file holds no conversations."))
+        elif held:
+            yield Found(name, _NOT_READ)
 
-    def _nothing_known(self, name: str, problems: list[Found]) -> Found:
-        if not problems:
-            return Found(name, _NO_CONVERSATIONS)
-        where, first = problems[0]
-        if self._archive and not isinstance(first, Unreadable):  # such as the account's details
-            return Found(name, _NO_CONVERSATIONS)
-        if str(first) == _UNKNOWN:
-            return Found(name, first)
-        return Found(where, Invalid(f"{first} No conversation was found in the file. {formats.KNOWN}"))
+    def _parsed(self, where: str, parse: Callable[[Any], Transcript], data: Any) -> Found:
+        try:
+            transcript = parse(data)
+            attach(transcript, self._archive)
+        except ThreadfoldError as error:
+            return Found(where, error)
+        return Found(where, transcript)
+
+
+class _Loose(Invalid):
+    """A message outside any conversation."""
+
+
+def _not_a_conversation(where: str, data: Any) -> Found:
+    if isinstance(data, Unreadable):
+        return Found(where, data)
+    if is_message(data):
+        return Found(where, _Loose("It is a single message. Put a conversation's messages in one list."))
+    fields = object_of(data)
+    title = first_text(fields, "title", "name")
+    # ChatGPT lists its projects among the conversations.
+    if (
+        title
+        and "id" in fields
+        and not any(each and isinstance(each, list | dict) for each in fields.values())
+    ):
+        return Found(f"{where} ({title[:60]!r})", Note("An entry has no messages, and was skipped."))
+    return Found(where, Invalid("It is not a conversation, which has a list of “messages”."))

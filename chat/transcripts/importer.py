@@ -32,7 +32,7 @@ _serde = JsonPlusSerializer()
 _KEY_DIGITS = 12  # hex digits at the end of a UUID
 _ROOT_KEY = hash64(b"root") >> 15
 _DIFFERS = (
-    "A message is already here with other attachments or details, and was left as it is. "
+    "A message is already here but reads differently in the file, and was left as it is. "
     "To get the file's version, delete the conversation and import it again."
 )
 _STAYS_DELETED = (

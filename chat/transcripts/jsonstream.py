@@ -1,8 +1,7 @@
 """Cutting JSON Lines, a JSON array or one object into conversations, with one of them in memory at a time.
 
-This uses `json` on a sliding window, because `ijson` (3.6) changes or refuses what real exports hold. Its C
-backend turns half of an emoji into `?`, or fails on it. That and its Python backend both refuse `NaN`, cannot
-go on after a bad line, and name no line in their errors.
+This uses `json` on a sliding window, because `ijson` (3.6) changes or refuses what real exports hold: half of
+an emoji, and `NaN`.
 """
 
 import json
@@ -16,8 +15,10 @@ from workflows.limits import json_items
 
 _CHUNK = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")  # joined files have a byte-order mark in the middle
+_NEXT_LINE = re.compile(r"\n[^\s\]}]")  # one that does not continue an indented value
 _NOT_UTF8 = re.compile("[\udc80-\udcff]")  # how `surrogateescape` gives such a byte
 _LONGEST_TOKEN = 16  # an error this near the window's end may only mean that a token is cut off
+_STOPPED = "Nothing after it was read."
 _decoder = json.JSONDecoder()
 
 
@@ -25,54 +26,41 @@ class Unreadable(Invalid):
     """Text that cannot be read at all, as opposed to JSON that is no conversation."""
 
 
-class NotJSON(Unreadable):
-    """Its end is unknown, so what follows on its line is lost with it."""
-
-
 def conversations(file: TextIO) -> Iterator[tuple[str, Any, int]]:
     """Each conversation's position, data and end in characters. If it is not JSON, the data is the error."""
-    window, first_loose, loose = _Window(file), "", 0
-    for position, data in _values(window):
-        if _is_message(data):
-            first_loose, loose = first_loose or position, loose + 1
-        else:
-            yield position, data, window.passed
-    if loose:
-        problem = f"{loose} lines hold one message each. Put a conversation's messages in one list."
-        yield first_loose, Invalid(problem), window.passed
-
-
-def _is_message(data: Any) -> bool:
-    if not isinstance(data, dict) or "messages" in data or "conversations" in data:
-        return False
-    return "role" in data or "content" in data or "lc" in data or {"type", "data"} <= data.keys()
-
-
-def _values(window: "_Window") -> Iterator[tuple[str, Any]]:
+    window = _Window(file)
     while window.next_character():
+        position = f"line {window.line}"
         if window.opens_conversations():
             yield from _elements(window)
-        else:
-            yield f"line {window.line}", window.take(indent=0)
+            continue
+        try:
+            yield position, window.take(), window.passed
+        except Unreadable as error:
+            rest = f"Reading goes on at line {window.line}." if window.skip_line() else _STOPPED
+            yield position, Unreadable(f"{error} {rest}"), window.passed
 
 
-def _elements(window: "_Window") -> Iterator[tuple[str, Any]]:
-    number, last_line = 0, window.line
+def is_message(data: Any) -> bool:
+    if not isinstance(data, dict) or "messages" in data or "conversations" in data:
+        return False
+    return not data.keys().isdisjoint(("role", "content", "lc")) or {"type", "data"} <= data.keys()
+
+
+def _elements(window: "_Window") -> Iterator[tuple[str, Any, int]]:
+    number = 0
     window.advance(1)
     while (character := window.next_character()) != "]":
-        if not character:
-            yield f"line {window.line}", NotJSON("The file ends inside its array, so it was cut off.")
-            return
         if character == ",":
             window.advance(1)
             continue
         number += 1
-        position, begins_line = f"line {window.line}, conversation {number}", window.line > last_line
-        data = window.take(indent=window.column if begins_line else 0)
-        yield position, data
-        if not isinstance(data, NotJSON):
-            last_line = window.line
-        elif not begins_line or not window.next_character():
+        position = f"line {window.line}, conversation {number}"
+        try:
+            yield position, window.take(), window.passed
+        except Unreadable as error:
+            yield position, Unreadable(f"{error} {_STOPPED}"), window.passed
+            window.close()
             return
     window.advance(1)
 
@@ -81,13 +69,16 @@ class _Window:
     """The part of a file that has been read but not yet used."""
 
     def __init__(self, file: TextIO) -> None:
-        self._file, self._text, self._at = file, "", 0
-        self.line, self.column, self.passed = 1, 0, 0
+        self._file, self._text, self._at, self._ended = file, "", 0, False
+        self.line, self._column, self.passed = 1, 0, 0
 
     def advance(self, count: int) -> None:
-        self.line, self.column = self._place(self._at + count)
+        self.line, self._column = self._place(self._at + count)
         self._at += count
         self.passed += count
+
+    def close(self) -> None:
+        self._at, self._ended = len(self._text), True
 
     def next_character(self) -> str:
         """Pass over spaces, and give what follows them. Empty at the end of the file."""
@@ -97,80 +88,67 @@ class _Window:
         return self._text[self._at : self._at + 1]
 
     def opens_conversations(self) -> bool:
-        """Whether an array begins here that is not one conversation's list of messages."""
+        """Whether an array of conversations begins here, and not one conversation's list of messages."""
         if self._text[self._at] != "[":
             return False
         if len(self._text) - self._at < _CHUNK:
             self._read_more()
         try:
-            first, _ = self._decode(1 + self._spaces(1))
-        except NotJSON:
-            return True
-        return not _is_message(first)
+            first, _ = self._decode(1)
+        except Unreadable:
+            return self._text.startswith("]", self._at + 1 + self._spaces(1))
+        return isinstance(first, dict | list) and not is_message(first)
 
-    def take(self, indent: int) -> Any:
-        """The value here. After an error, go on at the next line that opens a value at most this far in."""
-        try:
-            data, length = self._decode(0)
-        except NotJSON as error:
-            found = self._skip_to(re.compile(rf"\n\ufeff?[ \t]{{0,{indent}}}(?=[\[{{])"), indent + 3)
-            rest = f"Reading goes on at line {self.line}." if found else "Nothing after it could be read."
-            return NotJSON(f"{error} {rest}")
-        if problem := self._bad_byte(self._at + length):
-            data = Unreadable(problem)
-        self.advance(length)
+    def take(self) -> Any:
+        """The value here. A bad byte costs only that value, so its error is given and not raised."""
+        data, end = self._decode(0)
+        if byte := _NOT_UTF8.search(self._text, self._at, end):
+            data = Unreadable(
+                f"The text at {self._position(byte.start())} is not UTF-8. Save the file as UTF-8."
+            )
+        self.advance(end - self._at)
         return data
 
-    def _bad_byte(self, end: int) -> str | None:
-        if byte := _NOT_UTF8.search(self._text, self._at, end):
-            return f"The byte at {self._position(byte.start())} is not UTF-8. Save the file as UTF-8."
-        return None
+    def skip_line(self) -> bool:
+        """Whether another line follows."""
+        while not (match := _NEXT_LINE.search(self._text, self._at)):
+            self.advance(len(self._text) - self._at - 1)
+            if not self._read_more():
+                self.close()
+                return False
+        self.advance(match.end() - 1 - self._at)
+        return True
 
     def _decode(self, ahead: int) -> tuple[Any, int]:
         while True:
             try:
-                data, end = _decoder.raw_decode(self._text, self._at + ahead)
-                return data, end - self._at
+                return _decoder.raw_decode(self._text, self._at + ahead + self._spaces(ahead))
             except json.JSONDecodeError as error:
-                near_end = error.pos > len(self._text) - _LONGEST_TOKEN
-                cut_off = near_end or error.msg.startswith("Unterminated string")
-                if cut_off:
+                in_text = error.msg.startswith("Unterminated string")
+                if in_text or error.pos > len(self._text) - _LONGEST_TOKEN:
                     self._check_limits()
-                if not (cut_off and self._read_more()):
-                    cause = f"{error.msg.removesuffix(' at')} at {self._position(error.pos)}"
-                    problem = self._bad_byte(error.pos + 1) or f"It is not valid JSON: {cause}."
-                    raise NotJSON(problem) from None
+                    if self._read_more():
+                        continue
+                cause = f"{error.msg.removesuffix(' at')} at {self._position(error.pos)}"
+                if in_text or error.pos >= len(self._text):
+                    cause = "it ends too early, as if it was cut off"
+                raise Unreadable(f"It is not valid JSON: {cause}.") from None
             except (ValueError, RecursionError) as error:  # too many digits, or nested too deeply
-                raise NotJSON(f"It is not valid JSON: {error}.") from None
+                raise Unreadable(f"It is not valid JSON: {error}.") from None
 
     def _check_limits(self) -> None:
         """Called before the window grows, when all that is in it belongs to one value."""
-        size = len(self._text) - self._at
-        if size > options.MAX_CHECKPOINT_BYTES:
-            limit = f"{options.MAX_CHECKPOINT_BYTES:,} bytes"
-        elif size > options.MAX_ITEMS and self._items() > options.MAX_ITEMS:
-            limit = f"{options.MAX_ITEMS:,} items"
-        else:
-            return
-        raise NotJSON(f"It is larger than the limit of {limit} for one conversation.")
-
-    def _items(self) -> int:
-        return json_items(self._text[self._at :].encode(errors="replace"))
-
-    def _skip_to(self, pattern: re.Pattern[str], longest: int) -> bool:
-        while not (match := pattern.search(self._text, self._at)):
-            self.advance(max(len(self._text) - self._at - longest, 0))
-            if not self._read_more():
-                self.advance(len(self._text) - self._at)
-                return False
-        self.advance(match.end() - self._at)
-        return True
+        text, most_bytes, most_items = self._text[self._at :], options.MAX_CHECKPOINT_BYTES, options.MAX_ITEMS
+        if len(text) > most_bytes:
+            raise Unreadable(f"It is larger than the limit of {most_bytes:,} bytes for one conversation.")
+        if len(text) > most_items and json_items(text.encode(errors="replace")) > most_items:
+            raise Unreadable(f"It is larger than the limit of {most_items:,} items for one conversation.")
 
     def _read_more(self) -> bool:
         """Double the window, so that a long value is decoded only a few times."""
         unused = len(self._text) - self._at
-        more = self._file.read(max(_CHUNK, min(unused, options.MAX_CHECKPOINT_BYTES - unused)))
-        if more:
+        size = max(_CHUNK, min(unused, options.MAX_CHECKPOINT_BYTES - unused))
+        if more := "" if self._ended else self._file.read(size):
             self._text, self._at = self._text[self._at :] + more, 0
         return bool(more)
 
@@ -185,4 +163,4 @@ class _Window:
     def _place(self, index: int) -> tuple[int, int]:
         if lines := self._text.count("\n", self._at, index):
             return self.line + lines, index - self._text.rfind("\n", self._at, index) - 1
-        return self.line, self.column + index - self._at
+        return self.line, self._column + index - self._at

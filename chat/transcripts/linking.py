@@ -62,9 +62,9 @@ class Tree:
     def _parent(self, node: Node, index: int) -> int | None:
         if node.parent is PREVIOUS:
             return index - 1 if index else None
-        parent_id = as_id(node.parent, f"The parent_id of message {index + 1}")
+        parent_id = as_id(node.parent, f"The id of the message before message {index + 1}")
         if parent_id and parent_id not in self._index_of:
-            what = "A message's parent is not in the conversation, so it was kept as another beginning."
+            what = "A message follows one that is not in the file, so it was kept as another beginning."
             self.notes.append(Note(what, f"message {index + 1}"))
         return self._index_of.get(parent_id)
 
@@ -74,7 +74,7 @@ def _index(nodes: Sequence[Node]) -> dict[str | None, int]:
     for index, node in enumerate(nodes):
         node_id = as_id(node.id, f"The id of message {index + 1}")
         if node_id and index_of.setdefault(node_id, index) != index:
-            raise Invalid(f"Messages {index_of[node_id] + 1} and {index + 1} have the same id, {node_id!r}.")
+            raise Invalid(f"Messages {index_of[node_id] + 1} and {index + 1} have the same id.")
     return index_of
 
 
@@ -88,5 +88,5 @@ def _order(nodes: Sequence[Node], parents: list[int | None]) -> list[int]:
         for child in children[order[-1]]:
             heapq.heappush(ready, child)
     if stranded := set(range(len(parents))) - set(order):
-        raise Invalid(f"The parent_ids from message {min(stranded) + 1} form a cycle.")
+        raise Invalid(f"Message {min(stranded) + 1} and those that it follows form a cycle.")
     return order

@@ -6,6 +6,9 @@ from typing import Any, NamedTuple
 
 from chat.messages.message import Message
 
+# The key under which a message keeps the fields of another program that have no meaning here.
+SOURCE = "source_fields"
+
 
 class Note(NamedTuple):
     """Something that was left out or changed. The summary gathers the notes with the same `what`."""

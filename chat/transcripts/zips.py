@@ -16,6 +16,11 @@ from workflows.conf import options
 DAMAGED = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, UnicodeDecodeError)
 _FILE_ID = re.compile(r"file[-_][A-Za-z0-9]+")  # ChatGPT begins a file's name with its id
 _CHATGPTS = re.compile(r"conversations(-[0-9]+)?\.json")
+# What else ChatGPT and Claude put in an export: the account's details, and the conversations again as a page.
+_BOOKKEEPING = {
+    *("chat.html", "user.json", "users.json", "user_settings.json", "export_manifest.json"),
+    *("message_feedback.json", "model_comparisons.json", "shared_conversations.json"),
+}
 _ENCRYPTED = 1  # among an entry's flags
 _LARGEST_READ = 32 * 2**20
 
@@ -42,10 +47,11 @@ class Archive:
         if any(each.header_offset < 0 for each in self._zip.infolist()):
             raise Invalid("The ZIP is damaged: its list of files points outside it.")
         entries = [each for each in self._zip.infolist() if not _is_clutter(each)]
+        if is_export := any(_CHATGPTS.fullmatch(_name(each)) for each in entries):
+            entries = [each for each in entries if _name(each) not in _BOOKKEEPING]
         self.unread = dict.fromkeys(each.filename for each in entries)  # an ordered set
         self._by_id = {match[0]: each for each in entries if (match := _FILE_ID.match(_name(each)))}
-        if any(_CHATGPTS.fullmatch(_name(each)) for each in entries):
-            # What a user gave to ChatGPT is an attachment, even if it is JSON or a ZIP.
+        if is_export:  # what a user gave to ChatGPT is an attachment, even if it is JSON or a ZIP
             entries = [each for each in entries if not _FILE_ID.match(_name(each))]
         self.texts = [
             each for each in entries if _name(each).lower().endswith((".json", ".jsonl", ".ndjson"))
@@ -59,7 +65,7 @@ class Archive:
             raise Invalid("It has a password. Unpack the ZIP, and import its files.")
         # With any other method, one read can inflate without bound.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
-            raise Invalid("It is not compressed with Deflate. Unpack the ZIP, and import its files.")
+            raise Invalid("It is compressed in an unusual way. Unpack the ZIP, and import its files.")
         self._inflated += entry.file_size
         self._check_total(self._inflated)
         self.unread.pop(entry.filename, None)
@@ -80,9 +86,7 @@ class Archive:
     @staticmethod
     def _check_total(size: int) -> None:
         if size > options.MAX_INFLATED_BYTES:
-            raise TooLarge(
-                f"The ZIP inflates to more than the limit of {options.MAX_INFLATED_BYTES:,} bytes."
-            )
+            raise TooLarge(f"The ZIP unpacks to more than the limit of {options.MAX_INFLATED_BYTES:,} bytes.")
 
 
 def _name(entry: zipfile.ZipInfo) -> str:

@@ -3,20 +3,13 @@
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in, text_of
-from chat.transcripts.draft import SOURCE, Draft, objects, present, rank_by_date, unused
+from chat.transcripts.draft import Draft, objects, present, rank_by_date, unused
+from chat.transcripts.formats.chatgpt_markers import Block, cite, without_markers
 from chat.transcripts.linking import Node
-from chat.transcripts.transcript import Transcript
+from chat.transcripts.transcript import SOURCE, Transcript
 from threadfold.errors import Invalid
 
-_CONVERSATION_KEYS = (
-    "id",
-    "conversation_id",
-    "title",
-    "create_time",
-    "update_time",
-    "current_node",
-    "mapping",
-)
+_CONVERSATION_KEYS = ("title", "mapping", "moderation_results", "safe_urls", "blocked_urls")
 _MESSAGE_KEYS = ("id", "author", "content", "create_time", "recipient")
 # The keys that hold the text of each type of content that is only text.
 _INSTRUCTIONS = {
@@ -30,24 +23,22 @@ _TEXTS = {
     "tether_browsing_display": ("summary", "result"),
     "system_error": ("name", "text"),
 }
-_MARKER = "\ue200"  # begins a place in the text where ChatGPT draws a citation
-
-Block = dict[str, Any]
 
 
 def recognises(data: Any) -> bool:
-    return "mapping" in object_of(data) and "messages" not in data
+    return object_of(data).get("mapping") is not None and "messages" not in data
 
 
 def parse(data: dict[str, Any]) -> Transcript:
     mapping = data["mapping"]
     if not isinstance(mapping, dict) or not all(isinstance(node, dict) for node in mapping.values()):
-        raise Invalid("`mapping` must be an object of nodes by their ids.")
-    nodes = [Node(_message(key, mapping), key, mapping[key].get("parent")) for key in _oldest_first(mapping)]
+        raise Invalid("“mapping” must be an object of nodes by their ids.")
+    model = data.get("default_model_slug")
     draft = Draft(
-        nodes,
+        [_node(key, mapping) for key in _oldest_first(mapping)],
         id=data.get("conversation_id") or data.get("id"),
         title=data.get("title"),
+        model=None if model == "auto" else model,
         chosen_id=data.get("current_node"),
         created_at=data.get("create_time"),
         updated_at=data.get("update_time"),
@@ -64,12 +55,30 @@ def _oldest_first(mapping: dict[str, Any]) -> list[str]:
     return sorted(mapping, key=lambda key: (rank_by_date(times[key]), place.get(key, 0)))
 
 
+def _node(key: str, mapping: dict[str, Any]) -> Node:
+    """A later import knows a message by its `original` text, so that must never change for the same file."""
+    message = original = _message(key, mapping)
+    if message and message["role"] == "assistant":
+        content = message["content"]
+        blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+        is_reasoning = mapping[key]["message"].get("channel") == "analysis"
+        shown = [each for block in blocks for each in _as_shown(block, is_reasoning)]
+        message = message if shown == blocks else {**message, "content": shown}
+    return Node(message, key, mapping[key].get("parent"), original=original)
+
+
+def _as_shown(block: Block, is_reasoning: bool) -> list[Block]:
+    if block["type"] != "text":
+        return [block]
+    return [{"type": "reasoning", "reasoning": block["text"]}] if is_reasoning else without_markers(block)
+
+
 def _message(key: str, mapping: dict[str, Any]) -> dict[str, Any] | None:
     given = mapping[key].get("message")
     if given is None:
         return None
     if not isinstance(given, dict) or not isinstance(given.get("content"), dict | None):
-        raise Invalid(f"The message of node {key!r} must be an object, and so must its `content`.")
+        raise Invalid(f"The message of node {key!r} must be an object, and so must its “content”.")
     author, content, metadata = (object_of(given.get(name)) for name in ("author", "content", "metadata"))
     blocks, used = _blocks(content)
     blocks = blocks or _instructions(metadata)
@@ -90,7 +99,7 @@ def _message(key: str, mapping: dict[str, Any]) -> dict[str, Any] | None:
         message["tool_calls"] = [{"id": key, "name": tool, "args": _arguments(arguments)}]
         blocks = [block for block in blocks if block["type"] != "text"]
     elif texts:
-        _cite(texts, metadata)
+        cite(texts, metadata)
         if role == "assistant" and content.get("content_type") == "code":
             texts[0]["text"] = f"```\n{texts[0]['text']}\n```"
     parent = text_of(mapping[key].get("parent"))
@@ -124,7 +133,7 @@ def _blocks(content: dict[str, Any]) -> tuple[list[Block], tuple[str, ...]]:
         text = "\n\n".join(filter(None, map(content.get, _TEXTS[kind])))
         return [{"type": "text", "text": text}] if text else [], _TEXTS[kind]
     if kind == "thoughts":
-        thoughts = objects(content.get("thoughts"), "A message's `thoughts`")
+        thoughts = objects(content.get("thoughts"), "A message's “thoughts”")
         said = (first_text(thought, key) for thought in thoughts for key in ("summary", "content"))
         return [{"type": "reasoning", "reasoning": "\n\n".join(filter(None, said))}], ("thoughts",)
     if kind == "reasoning_recap" and (recap := first_text(content, "content")):
@@ -164,21 +173,3 @@ def _attachments(metadata: dict[str, Any], blocks: list[Block]) -> list[Block]:
         for each in objects_in(metadata.get("attachments"))
         if first_text(each, "id") and each["id"] not in known
     ]
-
-
-def _cite(texts: list[Block], metadata: dict[str, Any]) -> None:
-    """List the sources, and put ChatGPT's own Markdown for each citation in place of its marker."""
-    references = objects_in(metadata.get("content_references"))
-    for reference in references:
-        marker, shown = first_text(reference, "matched_text") or "", reference.get("alt")
-        if _MARKER in marker and isinstance(shown, str):
-            for block in texts:
-                block["text"] = block["text"].replace(marker, shown)
-    sources = [
-        *(object_of(each.get("metadata")) for each in objects_in(metadata.get("citations"))),
-        *(item for each in references for item in objects_in(each.get("items")) or [each]),
-    ]
-    titles = {url: first_text(each, "title") for each in sources if (url := first_text(each, "url"))}
-    if titles:
-        cited = ({"type": "citation", **present(url=url, title=title)} for url, title in titles.items())
-        texts[-1]["annotations"] = list(cited)

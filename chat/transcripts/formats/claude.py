@@ -4,19 +4,13 @@ from collections import defaultdict, deque
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in
-from chat.transcripts.draft import SOURCE, Draft, objects, present, unused
+from chat.transcripts.draft import Draft, objects, present, unused
 from chat.transcripts.linking import PREVIOUS, Node
-from chat.transcripts.transcript import Transcript
+from chat.transcripts.transcript import SOURCE, Transcript
 
 _NO_PARENT = "00000000-0000-4000-8000-000000000000"
-_CONVERSATION_KEYS = (
-    "uuid",
-    "name",
-    "created_at",
-    "updated_at",
-    "chat_messages",
-    "current_leaf_message_uuid",
-)
+# What is not read here is Claude's own: the account, the settings, and a summary that it wrote.
+_CONVERSATION_KEYS = ("name", "chat_messages", "created_at", "updated_at", "account", "settings", "summary")
 _MESSAGE_KEYS = ("uuid", "sender", "text", "content", "created_at", "parent_message_uuid", "attachments")
 
 
@@ -25,12 +19,13 @@ def recognises(data: Any) -> bool:
 
 
 def parse(data: dict[str, Any]) -> Transcript:
-    messages = objects(data["chat_messages"], "`chat_messages`")
+    messages = objects(data["chat_messages"], "“chat_messages”")
     linked = any(each.get("parent_message_uuid") for each in messages)  # older files hold one branch
     draft = Draft(
         [_node(each, number, linked) for number, each in enumerate(messages, 1)],
         id=data.get("uuid"),
         title=data.get("name"),
+        model=data.get("model"),
         chosen_id=data.get("current_leaf_message_uuid") if linked else None,
         created_at=data.get("created_at"),
         updated_at=data.get("updated_at"),

@@ -1,4 +1,7 @@
-"""Lists of LangChain's messages, from `messages_to_dict`, `dumpd` or `model_dump`, or from LangChain.js."""
+"""Lists of LangChain's messages, from `messages_to_dict`, `dumpd` or `model_dump`, or from LangChain.js.
+
+Also a thread or its state, as LangGraph's server gives them.
+"""
 
 from typing import Any
 
@@ -11,12 +14,21 @@ from threadfold.errors import Invalid
 
 def recognises(data: Any) -> bool:
     messages = objects_in(data.get("messages") if isinstance(data, dict) else data)
-    return any(map(_is_langchains, messages))
+    return any(map(_is_langchains, messages)) or _is_state(object_of(data))
 
 
 def parse(data: Any) -> Transcript:
     data = {"messages": data} if isinstance(data, list) else data
+    if _is_state(data):
+        holders = (data, data.get("checkpoint"), object_of(data.get("config")).get("configurable"))
+        thread_id = next(filter(None, (object_of(each).get("thread_id") for each in holders)), None)
+        beside = {key: data.get(key) for key in ("created_at", "updated_at", "interrupts")}
+        data = {**data["values"], **beside, "id": thread_id}
     return openai.parse_as(data, [_message(each, n) for n, each in enumerate(data["messages"], 1)])
+
+
+def _is_state(data: dict[str, Any]) -> bool:
+    return "messages" not in data and isinstance(object_of(data.get("values")).get("messages"), list)
 
 
 def _is_langchains(data: dict[str, Any]) -> bool:

@@ -4,15 +4,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in
-from chat.transcripts.draft import SOURCE, Draft, objects, present, unused
+from chat.transcripts.draft import Draft, objects, present, reasoning_apart, unused
 from chat.transcripts.linking import PREVIOUS, Node
-from chat.transcripts.transcript import Transcript
+from chat.transcripts.transcript import SOURCE, Transcript
 
 _NO_PARENT = "00000000-0000-0000-0000-000000000000"
-_CONVERSATION_KEYS = (
-    *("conversationId", "title", "messages", "messagesTree", "options", "createdAt", "updatedAt"),
-    *("recursive", "branches", "exportAt"),  # about the export, and not about the conversation
-)
+_CONVERSATION_KEYS = ("title", "messages", "messagesTree", "options", "endpoint", "exportAt")
 _MESSAGE_KEYS = (
     *("messageId", "parentMessageId", "conversationId", "isCreatedByUser", "children"),
     *("text", "content", "createdAt", "model", "finish_reason"),
@@ -34,28 +31,31 @@ def parse(data: dict[str, Any]) -> Transcript:
         id=data.get("conversationId"),
         title=data.get("title"),
         system=options.get("promptPrefix"),
+        model=options.get("model"),
         created_at=data.get("createdAt"),
         updated_at=data.get("updatedAt"),
     )
     draft.leave_out(data, _CONVERSATION_KEYS)
-    draft.leave_out({"options": unused(options, ("promptPrefix", "title"))}, ())
     return draft.finish(messages)
 
 
 def _nodes(messages: Any) -> Iterator[Node]:
-    waiting = [(each, None) for each in reversed(objects(messages, "`messages`"))]
+    waiting = [(each, None) for each in reversed(objects(messages, "“messages”"))]
     while waiting:
         given, holder = waiting.pop()
         parent = holder or given.get("parentMessageId", PREVIOUS)
         own_id: Any = given.get("messageId")
-        yield Node(_message(given), own_id, None if parent == _NO_PARENT else parent)
-        waiting += [(each, own_id) for each in reversed(objects(given.get("children"), "`children`"))]
+        message = original = _message(given)
+        if message["role"] == "assistant" and str(message["content"]).startswith((":::thinking", "<think>")):
+            message = {**message, "content": reasoning_apart(message["content"])}
+        yield Node(message, own_id, None if parent == _NO_PARENT else parent, original=original)
+        waiting += [(each, own_id) for each in reversed(objects(given.get("children"), "“children”"))]
 
 
 def _message(given: dict[str, Any]) -> dict[str, Any]:
     parts = given.get("content")
     parts = [each for each in parts if each is not None] if isinstance(parts, list) else parts
-    blocks = [block for part in objects(parts, "A message's `content`") for block in _blocks(part)]
+    blocks = [block for part in objects(parts, "A message's “content”") for block in _blocks(part)]
     texts = [str(block.get("text")) for block in blocks if block.get("type") == "text"]
     others = unused(given, _MESSAGE_KEYS)
     if given.get("text") and not texts:

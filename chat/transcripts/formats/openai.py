@@ -3,9 +3,9 @@
 from typing import Any
 
 from chat.messages.loose import object_of, objects_in
-from chat.transcripts.draft import SOURCE, Draft, unused
+from chat.transcripts.draft import Draft
 from chat.transcripts.linking import PREVIOUS, Node, id_text
-from chat.transcripts.transcript import Line, Note, Transcript
+from chat.transcripts.transcript import Transcript
 from threadfold.errors import Invalid
 
 # The role in a file of each type of message.
@@ -15,13 +15,6 @@ TEXT_KEYS = ("parts", "text", "value", "message", "body", "Content")
 _ID_KEYS = ("id", "message_id", "messageId", "uuid")
 _PARENT_KEYS = ("parentId", "parentID", "parent", "parent_message_id", "parentMessageId", "parent_uuid")
 _CONVERSATION_KEYS = ("id", "title", "messages", "system", "created_at", "updated_at", "agent", "metadata")
-# A blank message that has only these hides no text.
-_BOOKKEEPING = {
-    *("role", "type", "name", "status", "created_at", "timestamp", "model", "usage", "usage_metadata"),
-    *("tool_call_id", "message_type", "message_sub_type", "tool_info", "additional_context", "incomplete"),
-    *("finish_reason", "stop_reason", "response_metadata", "additional_kwargs", "parent_id", "before_id"),
-    *(*_ID_KEYS, *_PARENT_KEYS, SOURCE),
-}
 
 
 def recognises(data: Any) -> bool:
@@ -36,7 +29,7 @@ def parse(data: Any) -> Transcript:
 def parse_as(data: dict[str, Any], messages: Any) -> Transcript:
     """Read a conversation with `messages` in place of its own, which another module has converted."""
     if not isinstance(messages, list):
-        raise Invalid("A conversation is an object with a list of `messages`, or a list of messages.")
+        raise Invalid("A conversation is an object with a list of “messages”, or a list of messages.")
     for number, each in enumerate(messages, 1):
         if not isinstance(each, dict):
             raise Invalid(f"Message {number} is not an object.")
@@ -44,17 +37,17 @@ def parse_as(data: dict[str, Any], messages: Any) -> Transcript:
         _nodes(messages),
         id=data.get("id"),
         title=data.get("title"),
+        model=data.get("model"),
         created_at=data.get("created_at"),
         updated_at=data.get("updated_at"),
     )
     fitting = {"system": str | list, "agent": str, "metadata": dict}
     misfits = {key for key, kind in fitting.items() if not isinstance(data.get(key), kind)}
     draft.system = None if "system" in misfits else data["system"]
-    draft.leave_out(data, set(_CONVERSATION_KEYS) - misfits)
+    draft.leave_out(data, {*_CONVERSATION_KEYS, "model"} - misfits, only_words=False)
     transcript = draft.finish(data["messages"])
     transcript.agent = None if "agent" in misfits else data["agent"]
     transcript.metadata = object_of(data.get("metadata"))
-    transcript.notes += filter(None, map(_hidden_text, transcript.lines))
     return transcript
 
 
@@ -97,15 +90,3 @@ def _with_content(given: dict[str, Any]) -> dict[str, Any]:
         if text and (isinstance(text, str) or blocks) and message.get("content") in (None, "", []):
             message["content"] = message.pop(key)
     return message
-
-
-def _hidden_text(line: Line) -> Note | None:
-    """Every field of a message is stored. Say so if one that is not shown may hold its text or replies."""
-    message = line.message
-    others = unused(message.stored, {*_BOOKKEEPING, "content"})
-    blank = not message.parts and not message.tool_calls
-    for key, value in others.items():
-        replies = any("role" in each for each in objects_in(value))
-        if replies or (blank and isinstance(value, str | list | dict)):
-            return Note(f"A message's field `{key[:50]}` is stored, but not shown.", f"message {line.number}")
-    return None

@@ -5,16 +5,26 @@ import json
 import re
 from typing import Any
 
-from chat.messages.loose import first_text, object_of, objects_in, text_of
+from chat.messages.loose import first_text, object_of, objects_in
 from chat.transcripts import fingerprint
-from chat.transcripts.draft import SOURCE, Draft, objects, present, rank_by_date, unused
+from chat.transcripts.draft import Draft, objects, present, rank_by_date, reasoning_apart, unused
 from chat.transcripts.linking import PREVIOUS, Node
-from chat.transcripts.transcript import Transcript
+from chat.transcripts.transcript import SOURCE, Transcript
 from threadfold.errors import Invalid
 
-_OUTER_KEYS = ("id", "title", "created_at", "updated_at", "chat")
-_CHAT_KEYS = ("id", "title", "history", "messages", "timestamp", "models", "params", "system")
-_MESSAGE_KEYS = ("id", "parentId", "childrenIds", "role", "content", "timestamp", "model", "usage", "files")
+_CHAT_KEYS = ("title", "chat", "history", "messages", "models", "params", "system", "meta", "tags", "files")
+_MESSAGE_KEYS = (
+    "id",
+    "parentId",
+    "childrenIds",
+    "role",
+    "content",
+    "timestamp",
+    "model",
+    "usage",
+    "files",
+    "output",
+)
 # Open WebUI writes a reply's reasoning and tool calls into its text, each as a `<details>` element.
 _DETAILS = re.compile(r'<details type="(reasoning|tool_calls)"([^>]*)>\s*<summary>[^<]*</summary>(.*)', re.S)
 _ATTRIBUTE = re.compile(r' (\w+)="([^"]*)"')
@@ -34,11 +44,11 @@ def parse(data: dict[str, Any]) -> Transcript:
     history, params = object_of(chat.get("history")), object_of(chat.get("params"))
     tree = history.get("messages") or {}
     if not isinstance(tree, dict) or not all(isinstance(each, dict) for each in tree.values()):
-        raise Invalid("`history.messages` must be an object of messages by their ids.")
+        raise Invalid("“history.messages” must be an object of messages by their ids.")
     if tree:  # `messages` beside it is only the open branch
         nodes = [_node({**each, "id": key}, each.get("parentId")) for key, each in tree.items()]
     else:
-        nodes = [_node(each, PREVIOUS) for each in objects(chat.get("messages"), "`messages`")]
+        nodes = [_node(each, PREVIOUS) for each in objects(chat.get("messages"), "“messages”")]
     # A bare chat has no id. That of its first message stays the same as the chat grows.
     first = min(nodes, key=lambda node: (bool(tree and node.parent), node.rank), default=None)
     draft = Draft(
@@ -50,8 +60,7 @@ def parse(data: dict[str, Any]) -> Transcript:
         created_at=data.get("created_at") or chat.get("timestamp"),
         updated_at=data.get("updated_at"),
     )
-    draft.leave_out({**data, **chat}, (*_OUTER_KEYS, *_CHAT_KEYS))
-    draft.leave_out({"params": unused(params, ["system"])}, ())
+    draft.leave_out({**data, **chat}, _CHAT_KEYS)
     transcript = draft.finish(chat.get("messages"))
     if chat is data and not data.get("id"):
         transcript.former_id = fingerprint.of_conversation(chat.get("messages"))
@@ -60,12 +69,14 @@ def parse(data: dict[str, Any]) -> Transcript:
 
 def _node(given: dict[str, Any], parent: Any) -> Node:
     text = given.get("content") or first_text(object_of(given.get("error")), "content") or ""
-    if not isinstance(text, str):
-        raise Invalid(f"The content of message {text_of(given.get('id'))!r} must be text.")
-    blocks = _reply(text) if given.get("role") == "assistant" else _text(text)
-    for block in [block for block in blocks if block["type"] == "text"][-1:]:
+    if isinstance(text, str):
+        blocks = _reply(text) if given.get("role") == "assistant" else _text(text)
+    else:
+        blocks = [dict(each) for each in objects(text, "The content of a message that is not text")]
+    blocks = _with_output(blocks, objects(given.get("output"), "A message's “output”"))
+    for block in [block for block in blocks if block.get("type") == "text"][-1:]:
         block.update(present(annotations=_citations(given)))
-    blocks += map(_file, objects(given.get("files"), "A message's `files`"))
+    blocks += map(_file, objects(given.get("files"), "A message's “files”"))
     message = {
         "id": given.get("id"),
         "role": given.get("role"),
@@ -75,6 +86,28 @@ def _node(given: dict[str, Any], parent: Any) -> Node:
         **present(**{SOURCE: unused(given, _MESSAGE_KEYS)}),
     }
     return Node(message, given.get("id"), parent, rank_by_date(given.get("timestamp")), original=given)
+
+
+def _with_output(written: list[dict[str, Any]], output: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Newer versions keep a reply's steps in `output`. Its `content` is then empty, a copy, or an edit."""
+    if any(block.get("type") != "text" for block in written):
+        return written
+    steps = [block for item in output for block in _output_blocks(item)]
+    texts = [block.get("text") for block in steps if block.get("type") == "text"]
+    if all(block.get("text") in texts for block in written):
+        return steps
+    return [block for block in steps if block.get("type") != "text"] + written
+
+
+def _output_blocks(item: dict[str, Any]) -> list[dict[str, Any]]:
+    """Reasoning and calls are already blocks that a message can hold."""
+    if item.get("type") == "function_call_output":
+        return [{"type": "tool_result", "tool_use_id": item.get("call_id"), "content": item.get("output")}]
+    if item.get("type") != "message":
+        return [item]
+    content = item.get("content")
+    parts = _text(content) if isinstance(content, str) else objects(content, "The content of an output")
+    return [{**part, "type": "text"} if part.get("type") == "output_text" else dict(part) for part in parts]
 
 
 def _text(text: str) -> list[dict[str, Any]]:
@@ -94,7 +127,7 @@ def _reply(text: str) -> list[dict[str, Any]]:
         ):
             blocks += _text(text[used:opening].strip()) + found
             used = start
-    return blocks + _text(text[used:].lstrip("\n") if used else text)
+    return blocks + reasoning_apart(text[used:].lstrip("\n") if used else text)
 
 
 def _details(kind: str, attributes: str, body: str) -> list[dict[str, Any]]:

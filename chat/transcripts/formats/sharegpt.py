@@ -21,7 +21,7 @@ def recognises(data: Any) -> bool:
 
 
 def parse(data: dict[str, Any]) -> Transcript:
-    turns = objects(data["conversations"], "`conversations`")
+    turns = objects(data["conversations"], "“conversations”")
     messages: list[dict[str, Any]] = []
     waiting: list[str] = []  # the ids of calls without a result. The file has none, so they are made here.
     for number, turn in enumerate(turns, 1):

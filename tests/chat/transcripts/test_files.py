@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import tracemalloc
 import zipfile
 
@@ -55,11 +56,11 @@ def test_a_bad_line_takes_no_other_with_it(bad):
     assert len(found) > 3
 
 
-def test_an_array_goes_on_after_a_bad_element():
-    text = json.dumps([talk(name) for name in "abc"], indent=2).replace('"b"', "b")
-    first, problem, last = read(text)
-    assert (first, last) == ("a", "c")
-    assert "conversation 2: It is not valid JSON" in problem
+@pytest.mark.parametrize(("bad", "kept"), [("a", []), ("b", ["a"])])
+def test_an_array_stops_at_a_syntax_error(bad, kept):
+    *found, problem = read(json.dumps([talk(name) for name in "abc"], indent=2).replace(f'"{bad}"', bad))
+    assert found == kept
+    assert re.search(r"not valid JSON: .* at line \d+, column 11. Nothing after it was read.$", problem)
 
 
 @pytest.mark.parametrize(("end", "cause"), [("", "it was cut off"), (f",{B[:20]}", "Nothing after it")])
@@ -76,26 +77,32 @@ def test_a_file_that_was_cut_off_says_so(end, cause):
         '{"prompt": 1}\n' * 800,
         "[10:00] Ada: hello\n" * 800,
         "role,content\nuser,hello\n",
+        "role,content\nuser,café\n".encode("utf-16"),
+        b"%PDF-1.7\n%\xe2\xe3\xcf\xd3\n1 0 obj\n[0 0 612 792]\n",
+        PNG,
+        f"<html>\n<script>\nvar jsonData = [{A}];\n</script>",
+        "{\\rtf1 Hello}",
         zipped({"user.json": {"id": 1}, "chat.html": b"<p>"}),
     ],
-    ids=["array", "lines", "log", "table", "zip"],
+    ids=["array", "lines", "log", "table", "table in UTF-16", "PDF", "image", "page", "RTF", "zip"],
 )
 def test_an_unknown_format_gets_one_message(load, contents):
     report = load(contents, fails=True)
-    assert report.count("The known formats are the exports of ChatGPT, Claude") == 1
+    assert report.count("FILE") == report.count("FILE: This is not a chat export. Upload the ZIP") == 1
     assert "; 1 failed." in report
 
 
 @pytest.mark.parametrize(
     ("contents", "cause"),
     [
-        (b" \r\n", "the file is empty"),
+        (b" \r\n", "The file is empty"),
+        (b"[ ]", "holds no conversations"),
         (A.encode("utf-16"), "Save the file as UTF-8"),
-        (b'{"role": "user"}\n{"role": "user"}', "2 lines hold one message each"),
+        (b'{"role": "user"}\n{"role": "user"}', "It is a single message"),
         (zipped({"a.json": talk("a")})[:-4] + b"\1\0\0\0", "points outside it"),
         (zipped({"a.json": talk("a")})[:-30], "not downloaded whole"),
         (zipped({"a.json": talk("a")}, zipfile.ZIP_STORED).replace(b"user", b"USER"), "damaged here"),
-        (zipped({"a.json": talk("a")}, zipfile.ZIP_BZIP2), "not compressed with Deflate"),
+        (zipped({"a.json": talk("a")}, zipfile.ZIP_BZIP2), "compressed in an unusual way"),
         (zipped({"a.json": b'[{"mapping": '}), "not valid JSON"),
         (zipped({"a.json": talk("a"), "more.zip": b""}), "more.zip: It is another ZIP"),
     ],
@@ -108,7 +115,7 @@ def test_it_names_what_is_wrong_with_a_file(contents, cause):
 def test_a_byte_that_is_not_utf8_costs_only_its_conversation():
     first, problem, last = read(f"[{A},{B},{C}]".encode().replace(b'"b"', b'"\xe9"'))
     assert (first, last) == ("a", "c")
-    assert f"conversation 2: The byte at line 1, column {len(A) + 11} is not UTF-8" in problem
+    assert f"conversation 2: The text at line 1, column {len(A) + 11} is not UTF-8" in problem
 
 
 def test_a_zips_list_of_files_may_be_only_so_long(monkeypatch):
@@ -124,18 +131,15 @@ def test_a_zip_is_read_as_it_was_downloaded(load, api):
         "export/conversations-000.json": [exports.chatgpt_with_image()],
         "export/conversations-001.json": [talk("b")],
         "export/file-Ab1-view.png": PNG,
+        "export/projects.json": [{"uuid": "p", "docs": ["Some words"]}],
         "export/chat.html": b"<p>",
         "__MACOSX/export/._user.json": b"\0\5",
     }
     report = load(zipped(files))
     assert report.startswith("Imported 2 conversations with 6 messages; 0 were already here; 0 failed.")
-    for left_out in (
-        "FILE, export/user.json",
-        "FILE, export/chat.html",
-        "An attachment is not in the export",
-    ):
-        assert left_out in report
-    assert "Ab1" not in report
+    assert re.findall(r"FILE, export/(\S+)$", report, re.MULTILINE) == ["projects.json"]
+    assert report.count("('Trips')") == 1
+    assert "An attachment is not in the export" in report
     image, _, plan = api.thread().messages()[-1]["parts"]
     assert api.client.get(image["url"]).getvalue() == PNG
     assert plan["extras"] == {"filename": "plan.pdf"}
@@ -145,7 +149,7 @@ def test_a_zip_may_inflate_only_so_far(settings):
     contents = zipped({"a.json": A.encode() + b" " * 5000, "b.json": B.encode() + b" " * 5000})
     assert read(contents) == ["a", "b"]
     settings.THREADFOLD_MAX_INFLATED_BYTES = 10_000
-    assert read(contents) == ["F: The ZIP inflates to more than the limit of 10,000 bytes."]
+    assert read(contents) == ["F: The ZIP unpacks to more than the limit of 10,000 bytes."]
 
 
 @pytest.mark.parametrize(

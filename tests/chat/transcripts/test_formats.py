@@ -86,7 +86,7 @@ def test_chatgpt_says_when_its_open_branch_is_missing(load, api):
 def test_claude(load, api):
     report = load([exports.claude(), {"uuid": "empty", "name": "", "chat_messages": []}])
     assert report.startswith("Imported 2 conversations with 5 messages")
-    assert "only its name or id was kept.\n  FILE, line 1, conversation 1, message 1 ('Trips')" in report
+    assert "only its name was kept.\n  FILE, line 1, conversation 1, message 1 ('Trips')" in report
     question, call, result, reply = api.thread().messages()
     assert kinds(question) == ["text", "text-plain", "file"]
     assert kinds(call) == ["reasoning", "tool_call"]
@@ -128,7 +128,7 @@ def test_librechat(load, api, nested):
 
 
 def test_sharegpt(load, api):
-    assert "field `tools` was left out" in load([exports.sharegpt()])
+    assert "field “tools” was left out" in load([exports.sharegpt()])
     _, _, call, result, _ = api.thread().messages()
     assert api.thread().texts() == ["Be brief.", "Where to?", "", "Sunny", "Porto."]
     assert call["tool_calls"] == [{"id": result["tool_call_id"], **SEARCH}]
@@ -209,21 +209,22 @@ def test_a_message_without_its_parent_is_another_beginning(load, api):
 @pytest.mark.parametrize(
     ("conversation", "message", "note"),
     [
-        ({}, {"utterance": "Hello"}, "field `utterance` is stored, but not shown"),
+        ({}, {"utterance": "Hello"}, "field “utterance” is stored, but not shown"),
         (
             {},
             {"content": "q", "replies": [{"role": "assistant"}]},
-            "field `replies` is stored, but not shown",
+            "field “replies” is stored, but not shown",
         ),
-        ({}, {"created_at": "01/02/2024"}, "A date is neither"),
+        ({}, {"created_at": "01/02/2024"}, "A date is not shown"),
         ({"title": "x" * 256}, {}, "A title was cut"),
         ({"agent": "theirs"}, {}, "no agent 'theirs' here"),
         ({"metadata": {"x": "x" * 20_000}}, {}, "metadata was left out"),
-        ({"system": 5}, {}, "field `system` was left out"),
+        ({"system": 5}, {}, "field “system” was left out"),
     ],
 )
 def test_what_is_not_kept_or_not_shown_is_named(load, conversation, message, note):
-    assert note in load({**conversation, "messages": [{"role": "user", **message}]})
+    messages = [{"role": "user", **message}, {"role": "assistant", "content": "Hi"}]
+    assert note in load({**conversation, "messages": messages})
 
 
 @pytest.mark.parametrize(
@@ -281,5 +282,7 @@ def test_an_impossible_date_does_not_date_the_conversation(time):
 
 
 def test_an_id_may_be_written_as_a_data_frame_does():
-    lines = parse([{"id": 1.0, "role": "user"}, {"id": 2, "parent_id": 1.0, "role": "assistant"}]).lines
+    lines = parse(
+        [{"id": 1.0, "role": "user", "content": "q"}, {"id": 2, "parent_id": 1.0, "role": "assistant"}]
+    ).lines
     assert [(line.message.id, line.parent) for line in lines] == [("1", None), ("2", 0)]

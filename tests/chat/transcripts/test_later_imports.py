@@ -80,7 +80,7 @@ def test_a_bare_chat_that_the_first_release_read_as_a_list_gains_its_other_branc
     load({"messages": chat["messages"]})
     report = load(chat)
     assert "Imported 1 conversations with 1 messages" in report
-    assert "already here with other attachments" in report
+    assert "already here but reads differently" in report
     assert Workflow.objects.get().thread_id == fingerprint.of_conversation(chat["messages"])
 
 
@@ -95,7 +95,7 @@ def test_the_same_file_and_its_export_add_nothing(load, api, data):
     for again in (data, api.thread().get("export/")):
         report = load(again)
         assert report.startswith("Imported 0 conversations with 0 messages; 1 were already here")
-        assert "other attachments" not in report
+        assert "reads differently" not in report
     assert (CheckpointHeader.objects.count(), Workflow.objects.get().updated_at) == before
 
 
@@ -140,7 +140,7 @@ def test_a_change_that_is_not_stored_is_named(load):
         return {"id": "t", "messages": [{"role": "user", "content": [{"type": "image", "url": url}]}]}
 
     load(with_image("https://example.com/1.png"))
-    assert "already here with other attachments" in load(with_image("https://example.com/2.png"))
+    assert "already here but reads differently" in load(with_image("https://example.com/2.png"))
 
 
 def test_an_old_conversation_that_has_just_arrived_is_not_pruned(load):

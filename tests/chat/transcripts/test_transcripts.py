@@ -121,7 +121,7 @@ def test_an_export_imports_to_the_same_tree(load, api):
         ('{"messages": [{"role": "user", "content": 5}]}', "content of message 1"),
         ('{"messages": [{"role": "user", "id": "a", "parent_id": "a"}]}', "cycle"),
         ('{"id": "t", "messages": [{"role": "user", "content": "other"}]}', "already has this one's id"),
-        ('{"title": "no messages"}', "`messages`"),
+        ('{"title": "no messages"}', "“messages”"),
     ],
 )
 def test_a_bad_conversation_is_reported_and_the_others_are_imported(user, tmp_path, bad, cause):

@@ -61,12 +61,12 @@ def paused(monkeypatch):
 
 
 def test_the_report_has_failures_and_notes_as_text_for_its_owner_alone(send, client, django_user_model):
-    address = send([{**exports.chatgpt(), "<b>": 1}, {"messages": [{"role": "<i>\0"}]}]).url
+    address = send([{**exports.chatgpt(), "<b>": "Some words"}, {"messages": [{"role": "<i>\0"}]}]).url
     finish()
     report = client.get(address).text
     assert "Finished with failures" in report
     assert "conversation 2: Message 1 has the role &#x27;&lt;i&gt;" in report
-    assert "field `&lt;b&gt;` was left out" in report
+    assert "field “&lt;b&gt;” was left out" in report
     client.force_login(django_user_model.objects.create_user("bob"))
     assert [client.get(address).status_code, client.post(address).status_code] == [404, 404]
     assert "a.json" not in client.get("/imports/").text
