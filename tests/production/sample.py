@@ -1,6 +1,6 @@
-"""A small database with every kind of row. On a new installation, this writes the dump of a format:
+"""A small database with every kind of row. After `threadfold migrate` on a new one, this writes its dump:
 
-    threadfold shell -c "from tests.production.sample import make; make('tests/production/formats/2')"
+    threadfold shell -c "from tests.production.sample import make; make('tests/production/formats/3')"
 
 It needs the `sqlite3` program. A dump that has been released is never changed.
 """
@@ -8,6 +8,7 @@ It needs the `sqlite3` program. A dump that has been released is never changed.
 import json
 import subprocess
 from pathlib import Path
+from unittest.mock import patch
 
 from django.contrib.auth.models import User
 from django.db import connection
@@ -16,10 +17,13 @@ from knox.models import AuthToken
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import Command
 
+from chat.engine.store import OwnerStore
+from checkpoints.packing import packing
 from checkpoints.savers import DjangoSaver
 from tests.support import graphs
 from tests.support.api import Api, Thread, append, command, replace, said
 from tests.support.graphs import put, say
+from workflows.models import Workflow
 
 SERDE = EncryptedSerializer.from_pycryptodome_aes(key=b"sixteen byte key")
 NOTES = " ".join(map(str, range(5000)))
@@ -32,7 +36,6 @@ def config(name):
 
 @any_host
 def make(stem):
-    command("migrate")
     api = Api(User.objects.create_user("ada"))
     chat = api.create(thread_id="chat")
     chat.say("Help me choose")
@@ -60,7 +63,16 @@ def make(stem):
     User.objects.create_user("bob")
     api.call("POST", "shares/", {"workflow": approved.id, "user": "bob"}, 201)
     api.get("workflows/", q="milk")  # which fills the search index
+    head = config("long")
+    for n in range(260):  # an archive stores this many headers in another way
+        head = put(saver, head, {"count": n})
+    put(saver, config("deleted"), {"count": 1})
+    saver.delete_thread("deleted")
+    OwnerStore(api.user.pk).put(("notes",), "milk", {"bought": False})
     Path(f"{stem}.json").write_text(json.dumps(everything(api)) + "\n")
+    with patch.object(packing, "PART_BYTES", 8000):
+        command("pack", "--idle-for=0", api.thread("chunked").id)
+    command("pack", "--idle-for=0", *Workflow.objects.exclude(pk=approved.id).values_list("pk", flat=True))
     AuthToken.objects.all().delete()
     # Python's own `iterdump` cannot read the search index's FTS5 table.
     Path(f"{stem}.sql").write_bytes(
@@ -96,6 +108,8 @@ def read():
     api.thread("chat").say("Say more")
     assert api.thread("chat").texts() == ["Say an edit", "an edit", "Say more", "more"]
     assert [each["thread_id"] for each in api.get("workflows/", q="an edit")["results"]] == ["chat"]
+    if Workflow.objects.filter(thread_id="long").exists():  # since format 3
+        assert OwnerStore(api.user.pk).get(("notes",), "milk").value == {"bought": False}
     mix_with_new_rows(saver)
     command("verify")
 

@@ -55,7 +55,18 @@ def test_a_released_format_opens_whole_and_so_does_its_backup(dump, threadfold, 
     assert within(expected, read(threadfold, THREADFOLD_HOME=str(tmp_path / "restored"))) == expected
 
 
-@pytest.mark.parametrize("dump", ["1.sql", "2.sql"])
+def test_the_sample_of_todays_format_can_be_dumped_and_opened(threadfold, tmp_path):
+    threadfold("migrate")
+    threadfold("shell", "-c", f"from tests.production.sample import make; make({str(tmp_path / 'new')!r})")
+    expected = restore(tmp_path / "new.sql", tmp_path / "restored")
+    with closing(sqlite3.connect(tmp_path / "restored" / "threadfold.sqlite3")) as database:
+        kinds = database.execute("SELECT DISTINCT packed FROM workflows_workflow ORDER BY 1").fetchall()
+        [(most_parts,)] = database.execute("SELECT max(number) FROM checkpoints_archivepart")
+    assert (kinds, most_parts > 1) == ([(0,), (1,)], True)
+    assert read(threadfold, THREADFOLD_HOME=str(tmp_path / "restored")) == expected
+
+
+@pytest.mark.parametrize("dump", ["1.sql", "2.sql", "3.sql"])
 def test_sqlite_moves_to_postgresql_whose_backup_restores(dump, own_postgres, threadfold, tmp_path):
     expected = restore(FORMATS / dump, tmp_path / "home")
     moved, restored = (own_postgres.create(f"{name}_{Path(dump).stem}") for name in ("moved", "restored"))
