@@ -26,6 +26,7 @@ from checkpoints.savers import DjangoSaver
 from config.application import layered
 from tests.support import postgres
 from tests.support.api import Api
+from tests.support.packing import pack_between_calls
 from tests.support.providers import Provider
 from tests.support.server import THREADFOLD
 from threadfold.cache import cache
@@ -69,6 +70,13 @@ def _delete_rows(operations, style, tables, *, reset_sequences=False, **options)
     if reset_sequences:  # a test of the `flush` command itself
         return _truncate(operations, style, tables, reset_sequences=True, **options)
     return [f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE", *(f"DELETE FROM {each}" for each in tables)]
+
+
+@pytest.fixture(autouse=True)
+def packed_between_calls(request, monkeypatch):
+    if is_packed := getattr(request, "param", False):
+        pack_between_calls(monkeypatch)
+    return is_packed
 
 
 @pytest.fixture

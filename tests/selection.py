@@ -29,6 +29,22 @@ POSTGRES_PATHS = (
     "tests/workflows/",
 )
 
+# These tests run a second time, with every workflow packed before each request and each call of a saver.
+PACKED_PATHS = (
+    "tests/acceptance/",
+    "tests/checkpoints/store/test_conformance.py",
+    "tests/checkpoints/store/test_edge_cases.py",
+    "tests/checkpoints/store/test_savers.py",
+    "tests/client/test_remote_saver.py",
+)
+
+
+def pytest_generate_tests(metafunc):
+    test = metafunc.definition
+    if test.nodeid.startswith(PACKED_PATHS) and not test.get_closest_marker("never_packed"):
+        packed = pytest.param(True, marks=pytest.mark.slow, id="packed")
+        metafunc.parametrize("packed_between_calls", [pytest.param(False, id="rows"), packed], indirect=True)
+
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by these marks
 def pytest_collection_modifyitems(items):

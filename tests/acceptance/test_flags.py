@@ -89,7 +89,7 @@ def test_the_flags_change_only_the_source(api, saver, history, incremental, only
 def test_each_read_flag_moves_its_own_consumer(api, saver, history, flag):
     set_flag(Flag.WRITE_INCREMENTAL_ONLY, False)
     store(saver, history)
-    workflow, thread = Workflow.objects.get(), api.thread()
+    thread, workflow = api.thread(), Workflow.objects.get()
     workflow.set_fields(notify=True)
     workflow.blobs.update(data=b"unreadable")
     set_flag(flag, False)

@@ -9,6 +9,7 @@ from chat.transcripts import demo
 from tests.support.api import command
 
 
+@pytest.mark.never_packed
 def test_the_schema_is_valid_and_has_no_warnings(user):
     assert "/api/v1/workflows/{id}/branches/" in command("spectacular", "--validate", "--fail-on-warn")
 

@@ -93,7 +93,7 @@ def read_all(api, start):
 
 
 @pytest.mark.slow
-def test_only_the_owners_saver_gives_a_secret_back(api, bob, saver, settings, tmp_path):
+def test_only_the_owners_saver_gives_a_secret_back(api, bob, saver, settings, tmp_path, packed_between_calls):
     api.user.is_staff = api.user.is_superuser = True
     api.user.save()
     plant(saver, "outside")
@@ -113,7 +113,8 @@ def test_only_the_owners_saver_gives_a_secret_back(api, bob, saver, settings, tm
         assert [address for address, text in answers.items() if SECRET in text] == []
         for route in ("", "checkpoints/", "export/"):
             assert "Ottilie" in answers[f"/api/v1/{outside.path}{route}"]
-    assert any("Ottilie" in text for address, text in shown[0].items() if address.startswith("/admin/"))
+    if not packed_between_calls:  # the admin has a page only for a row that is in its table
+        assert any("Ottilie" in text for address, text in shown[0].items() if address.startswith("/admin/"))
     for query in ({"q": SECRET}, {"metadata.openai_api_key": SECRET}, {"metadata.password": SECRET}):
         assert api.get("workflows/", **query)["results"] == []
     assert outside.get()["metadata"] == {
@@ -146,6 +147,7 @@ def migrate(name, step):
 
 @pytest.mark.postgres
 @pytest.mark.parametrize("sign", ["its title", "its original", "its age"])
+@pytest.mark.never_packed
 def test_an_upgrade_takes_secrets_out_of_readers_copies(api, bob, saver, sign):
     plant(saver)
     api.call("PATCH", api.thread().path, {"agent": "chat"})
@@ -167,6 +169,7 @@ def test_an_upgrade_takes_secrets_out_of_readers_copies(api, bob, saver, sign):
 
 
 @pytest.mark.postgres
+@pytest.mark.never_packed
 def test_an_upgrade_cleans_the_index_and_dates_earlier_imports(api):
     made, imported = api.create(title="Café"), api.create()
     Workflow.objects.filter(pk=imported.id).update(created_at=timezone.now() - timedelta(days=900))

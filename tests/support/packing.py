@@ -1,12 +1,8 @@
-"""Packing everything between a test's calls.
-
-A test module imports the fixture `packed_between_calls`. For any other: `pytest -p tests.support.packing`.
-"""
+"""Packing everything between a test's calls. `tests/selection.py` lists the tests that also run so."""
 
 import threading
 from functools import wraps
 
-import pytest
 from django.db import connection
 from django.test import Client
 
@@ -30,8 +26,7 @@ def pack_everything():
     return count
 
 
-@pytest.fixture(autouse=True)
-def packed_between_calls(monkeypatch):
+def pack_between_calls(monkeypatch):
     """Before each call of a saver's store, and before each request."""
 
     def packing_first(call):

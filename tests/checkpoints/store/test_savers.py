@@ -81,6 +81,7 @@ def test_a_namespace_may_be_thousands_of_characters(new_saver):
         put(new_saver(), {"configurable": {"thread_id": "t", "checkpoint_ns": "n" * 8193}}, {})
 
 
+@pytest.mark.never_packed
 def test_connections_do_not_pile_up(saver):
     def connections():
         if connection.vendor == "sqlite":
@@ -152,6 +153,7 @@ def test_an_append_an_edit_and_a_fork_cost_only_their_change(new_saver, encrypte
         assert values(new_saver(**options), config) == {"messages": changed, "history": {"agent": changed}}
 
 
+@pytest.mark.never_packed
 def test_a_step_at_any_length_costs_the_same_queries_and_bytes(saver, django_assert_num_queries):
     postgres, messages, config = connection.vendor == "postgresql", [], T
     for count in (10, 1000):
@@ -187,6 +189,7 @@ def test_encrypted_values_show_as_placeholders(saver, api):
     assert ["cannot read" in text for text in api.thread().texts()] == [True, True]
 
 
+@pytest.mark.never_packed
 def test_a_sliding_window_keeps_the_fold_short(saver):
     config, window = T, []
     for _ in range(300):
