@@ -136,7 +136,7 @@ def test_only_the_owners_saver_gives_a_secret_back(api, bob, saver, settings, tm
     assert "SearchState" not in tables_with(SECRET)
     Workflow.objects.filter(owner=api.user).delete()
     assert (Workflow.objects.count(), tables_with(SECRET)) == (2, set())
-    assert "CheckpointHeader" in tables_with("Ottilie")
+    assert ("ArchivePart" if packed_between_calls else "CheckpointHeader") in tables_with("Ottilie")
 
 
 def migrate(name, step):
