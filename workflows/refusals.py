@@ -7,7 +7,7 @@ from threadfold.errors import ThreadfoldError, Unavailable
 
 def error_body(error: ThreadfoldError) -> dict[str, Any]:
     fields = {error.field or "body": [str(error)]} if error.status == 400 else None
-    return body(str(error), error.code, fields)
+    return body(str(error), error.code, fields) | getattr(error, "details", {})
 
 
 def error_headers(error: ThreadfoldError) -> dict[str, str]:

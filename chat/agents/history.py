@@ -14,29 +14,13 @@ from chat.messages.questions import ANSWER
 
 GO_ON = "[Go on from here.]"
 SUMMARY_HEADING = "Here is a summary of the conversation to date:\n\n"
-_NO_RESULT = "This call has no result: it was not run, or was stopped before it finished."
+_NO_RESULT = "This call has no result. It may or may not have taken effect."
 
 
 @dataclass
 class _Call:
     stored: Any
     result: ToolMessage | None = None
-
-
-def missing_results(messages: Sequence[BaseMessage]) -> list[ToolMessage]:
-    """A result for each call that the end of the history leaves unanswered."""
-    answered = set()
-    for message in reversed(messages):
-        if isinstance(message, ToolMessage):
-            answered.add(message.tool_call_id)
-        elif not isinstance(message, SystemMessage):
-            calls = _calls(message)
-            return [
-                _no_result(call, f"{message.id}-{n}")
-                for n, call in enumerate(calls)
-                if call["id"] not in answered
-            ]
-    return []
 
 
 def provider_ready(messages: Sequence[BaseMessage], provider: str) -> list[BaseMessage]:
@@ -83,10 +67,8 @@ def _calls(message: BaseMessage) -> list[Any]:
     return [*message.tool_calls, *message.invalid_tool_calls] if isinstance(message, AIMessage) else []
 
 
-def _no_result(call: Any, message_id: str | None = None) -> ToolMessage:
-    return ToolMessage(
-        _NO_RESULT, tool_call_id=call["id"] or "", name=call["name"], status="error", id=message_id
-    )
+def _no_result(call: Any) -> ToolMessage:
+    return ToolMessage(_NO_RESULT, tool_call_id=call["id"] or "", name=call["name"], status="error")
 
 
 def _goes_back_whole(reply: AIMessage, provider: str) -> bool:

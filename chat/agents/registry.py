@@ -1,11 +1,9 @@
-"""The agents by name: `chat`, `planner`, `notes`, and the graphs in `THREADFOLD_AGENTS`."""
+"""The built-in agents: `chat`, `planner` and `notes`."""
 
-import pkgutil
 from functools import lru_cache
 from typing import Any
 
 from langchain.agents import create_agent
-from langgraph.graph import StateGraph
 from langgraph.pregel import Pregel
 
 from chat.agents import notes
@@ -15,7 +13,7 @@ from chat.agents.compaction import CompactionMiddleware
 from chat.agents.planning import PlanMiddleware
 from chat.agents.providers import AgentUnavailable, chat_model, variables_of
 from chat.agents.sending import SendingMiddleware
-from workflows.conf import options, own_agents
+from workflows.conf import options
 
 _PROMPT = "You are a helpful assistant. Answer clearly and briefly, in Markdown."
 _MOST_STEPS = 200  # about fifty calls of the model in one turn
@@ -23,8 +21,6 @@ _ABILITIES = {"chat": [], "planner": [PlanMiddleware()], "notes": notes.MIDDLEWA
 
 
 def graph_for(name: str) -> Pregel:
-    if name in own_agents():
-        return _own(name, own_agents()[name])
     if name not in _ABILITIES:
         raise AgentUnavailable(f"This server has no agent named {name!r}. See THREADFOLD_AGENTS.")
     settings = options.MODEL, options.MODEL_TIMEOUT, options.MODEL_OPTIONS
@@ -46,17 +42,3 @@ def _built_in(name: str, settings: tuple[str, float, str], budget: int, variable
     ]
     graph = create_agent(model, system_prompt=_PROMPT, middleware=middleware)
     return graph.with_config(recursion_limit=_MOST_STEPS)
-
-
-@lru_cache
-def _own(name: str, target: str) -> Pregel:
-    try:
-        graph = pkgutil.resolve_name(target)
-        graph = graph.compile() if isinstance(graph, StateGraph) else graph
-    except Exception as error:
-        raise AgentUnavailable(f"THREADFOLD_AGENTS: {name}={target} cannot be loaded: {error!r}") from error
-    if not isinstance(graph, Pregel) or "messages" not in graph.channels:
-        raise AgentUnavailable(
-            f"THREADFOLD_AGENTS: {name}={target} is not a LangGraph graph with `messages`."
-        )
-    return graph

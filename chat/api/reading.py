@@ -6,6 +6,7 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 
 from chat.api import shapes
+from chat.models.runs import pending_step
 from chat.transcripts import exporter
 from chat.tree import waiting
 from chat.tree.conversation import Conversation
@@ -21,7 +22,9 @@ class ReadingViews(WorkflowRoutes):
         if tip is None:
             return Response({"results": [], "next": None, "head": None, **waiting.NOTHING})
         entries = conversation.page(tip, asked["page_size"], asked.get("before"))
-        older = None
+        step, older = pending_step(conversation.reader, tip.header), None
+        if not asked.get("before"):
+            entries += waiting.pending_results(conversation, tip, step)
         if entries and entries[0].node.depth > 1:
             older = replace_query_param(request.build_absolute_uri(), "head", tip.header.thread_ts)
             older = replace_query_param(older, "before", entries[0].node.depth)
@@ -30,7 +33,7 @@ class ReadingViews(WorkflowRoutes):
                 "results": [entry.as_json() for entry in entries],
                 "next": older,
                 "head": tip.header.thread_ts,
-                **waiting.page_fields(conversation, tip),
+                **waiting.page_fields(conversation, tip, step),
             }
         )
 

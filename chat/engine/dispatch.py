@@ -1,4 +1,4 @@
-"""Where a run executes: in a thread of this process, or in a `worker`. Also the janitor of lost runs."""
+"""Where a run executes: in a thread of this process, or in a `worker`. The janitor finds lost runs."""
 
 import logging
 import threading
@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from django.utils import timezone
 
-from chat.engine import lease, lifecycle, restart
+from chat.engine import events, lease, lifecycle, restart
 from chat.engine.executor import execute
 from chat.models import Run
 from threadfold.errors import Invalid, NotFound, ThreadfoldError
@@ -77,3 +77,4 @@ def sweep() -> None:
     for run in lifecycle.overdue(Run.objects.filter(status=Run.Status.QUEUED)):
         Run.objects.filter(pk=run.pk).update(heartbeat_at=timezone.now())
         dispatch(run.pk)
+    events.delete_expired()

@@ -38,8 +38,8 @@ def in_this_process() -> list[Run]:
 
 @connections.with_db_connection
 def claim(run_id: uuid.UUID | str) -> Run | None:
-    """Take a queued run. Of several callers, only one gets it."""
-    queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED)
+    """Take a queued run that has its checkpoint. Of several callers, only one gets it."""
+    queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, enqueued=False)
     with connections.write_transaction():
         for workflow_id in queued.values_list("workflow", flat=True):
             workflow = Workflow.objects.locked(workflow_id)

@@ -3,15 +3,15 @@
 import threading
 import uuid
 from datetime import timedelta
+from weakref import WeakValueDictionary
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from chat.engine import lease
-from chat.live.status import Status, set_status
+from chat.live.status import current_status, set_status
 from chat.models import ACTIVE_STATUSES, Run
-from chat.tree.conversation import Conversation
-from chat.tree.waiting import open_interrupts
 from threadfold.errors import NotFound
 from workflows.conf import options
 from workflows.db import connections
@@ -20,6 +20,8 @@ from workflows.models import Workflow
 
 # Set when the process is about to end.
 stop_waiting = threading.Event()
+# For each run that a request in this process is waiting for.
+_endings: WeakValueDictionary[uuid.UUID, threading.Event] = WeakValueDictionary()
 
 
 def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
@@ -31,13 +33,16 @@ def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
 
 def wait(run: Run) -> Run:
     """The run once it has ended, or as it is when this process stops."""
-    pause = 0.01
-    while run.active and not stop_waiting.is_set():
+    ended, pause = _endings.setdefault(run.pk, threading.Event()), 0.02
+    while (run := get(run.workflow, run.pk)).active and not stop_waiting.is_set():
         connections.release()
-        stop_waiting.wait(pause)
-        pause = min(pause * 1.3, 0.5)
-        run = get(run.workflow, run.pk)
+        ended.wait(pause)  # only a run that ends in another process is noticed by polling
+        pause = min(pause * 1.5, 0.5)
     return run
+
+
+def cancel(run: Run) -> None:
+    end(run, Run.Status.CANCELLED)
 
 
 def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None:
@@ -47,20 +52,16 @@ def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None
         changes = {
             "status": status,
             "error": storable(error),
+            "error_type": run.error_type,
+            "failed_node": storable(run.failed_node),
             "paused": paused,
             "heartbeat_at": timezone.now(),
         }
         # Anyone may cancel it, but only the process that holds it may say how it went.
         active = workflow.runs.filter(pk=run.pk, status__in=ACTIVE_STATUSES)
-        if not (active if status == Run.Status.CANCELLED else lease.held(run)).update(**changes):
-            return
-        if status == Run.Status.FAILED:
-            set_status(workflow, Status.FAILED)
-            return
-        conversation = Conversation(workflow)
-        tip = conversation.tip()
-        waiting = paused or (tip and (tip.asking or open_interrupts(conversation.reader, tip.header)))
-        set_status(workflow, Status.INPUT_REQUIRED if waiting else Status.IDLE)
+        if (active if status == Run.Status.CANCELLED else lease.held(run)).update(**changes):
+            set_status(workflow, current_status(workflow, workflow.runs.get(pk=run.pk)))
+            transaction.on_commit(lambda: _endings.get(run.pk, threading.Event()).set())
 
 
 def overdue(runs: QuerySet[Run]) -> QuerySet[Run]:

@@ -1,69 +1,54 @@
-"""Going on with a run whose process has died or stopped, where that repeats nothing a person must decide."""
+"""Going on with a run whose process has died or stopped, if that is known to repeat nothing."""
 
 import logging
 from datetime import timedelta
-from typing import Any
 
 from django.utils import timezone
-from langgraph.types import Command
 
-from chat.engine import inputs, lease, lifecycle
+from chat.agents.registry import AgentUnavailable
+from chat.engine import lease, lifecycle
+from chat.engine.repeats import unfinished_work
+from chat.engine.spec import RunSpec
+from chat.engine.threads import LockedThread, locked_thread
 from chat.models import Run
-from threadfold.errors import Conflict
 from workflows.conf import options
-from workflows.db import connections
-from workflows.models import Workflow
 
 logger = logging.getLogger("threadfold")
+_STOPPED = "The server stopped while the agent was answering"
 
 
 def take_over(run: Run) -> None:
     """Fence a running run's process off, and queue the run again or fail it."""
-    with connections.write_transaction():
-        Workflow.objects.locked(run.workflow_id)
-        # Read again: it may have started a tool, or someone else may have got here first.
-        for current in lease.held(run).filter(status=Run.Status.RUNNING):
-            if obstacle := _obstacle(current):
-                lifecycle.end(current, Run.Status.FAILED, obstacle)
-                return
-            logger.warning("Run %s has lost its process, and will go on from its last checkpoint.", run.pk)
-            lease.held(run).update(
-                status=Run.Status.QUEUED,
-                restarts=run.restarts + 1,
-                draft="",
-                draft_id="",
-                heartbeat_at=timezone.now() - timedelta(seconds=options.RUN_LEASE_SECONDS),  # due at once
-            )
+    try:
+        with locked_thread(run.workflow, RunSpec.of(run), run.pk) as thread:
+            # Read it again, since it may have gone further, or someone else may have got here first.
+            for current in lease.held(run).filter(status=Run.Status.RUNNING):
+                _restart_or_fail(thread, current)
+    except AgentUnavailable as error:
+        lifecycle.end(run, Run.Status.FAILED, f"{_STOPPED}. {error}")
 
 
-def _obstacle(run: Run) -> str | None:
-    if tools := sorted({name for names in run.tools_in_flight.values() for name in names}):
-        return (
-            f"The server stopped during a call of the tool {', '.join(tools)[:200]}, which may or may not "
-            "have taken effect. Check that before you try again, since that repeats the call."
+def _restart_or_fail(thread: LockedThread, run: Run) -> None:
+    """Each checkpoint is stored before its step begins, so only the last one's tasks were running."""
+    header = thread.reader.find(run.head_ts) if run.head_ts else None
+    work = unfinished_work(thread.graph, thread.spec.graph, thread.step(header)) if header else []
+    if work or thread.spec.durability == "exit":
+        run.failed_node = work[-1].node if work else ""
+        names = ", ".join(dict.fromkeys(each.name for each in work))[:200] or "the agent's work"
+        error = (
+            f"The server stopped during {names}, which may or may not have taken effect. "
+            "Check that before you try again, since that repeats it."
         )
-    if run.restarts >= options.RUN_RESTARTS:
+        lifecycle.end(run, Run.Status.FAILED, error)
+    elif run.restarts >= options.RUN_RESTARTS:
         again = f", {run.restarts + 1} times" if run.restarts else ""
-        return f"The server stopped while the agent was answering{again}. Your message is kept; try again."
-    return None
-
-
-def input_for(run: Run) -> Any:
-    """What to hand the graph at `run.head_ts`. `Conflict` if nothing is safe."""
-    first_input = inputs.graph_input(run)
-    if not run.restarts:
-        return first_input
-    if run.head_ts == run.start_ts:
-        if isinstance(first_input, dict):  # no node has run: the graph first stores its input
-            return first_input
-        if isinstance(first_input, Command) and run.answers_used < _answers_in(first_input):
-            raise Conflict(
-                "The server stopped while the agent was acting on your answer. "
-                "Check what it has done before you try again."
-            )
-    # Unlike `None`, this keeps the results of finished tasks, in subgraphs too. It answers no interrupt.
-    return Command(resume={})
-
-
-def _answers_in(command: Command) -> int:
-    return len(command.resume) if isinstance(command.resume, dict) else 1
+        lifecycle.end(run, Run.Status.FAILED, f"{_STOPPED}{again}. Your message is kept; try again.")
+    else:
+        logger.warning("Run %s has lost its process, and will go on from its last checkpoint.", run.pk)
+        lease.held(run).update(
+            status=Run.Status.QUEUED,
+            restarts=run.restarts + 1,
+            draft="",
+            draft_id="",
+            heartbeat_at=timezone.now() - timedelta(seconds=options.RUN_LEASE_SECONDS),  # due at once
+        )

@@ -2,17 +2,16 @@
 
 from django.utils import timezone
 
-from chat.engine.admission import RunInProgress
+from chat.engine.errors import RunInProgress
 from chat.erasing import checks
 from chat.erasing.messages import BranchDeletion, path_hashes
 from chat.erasing.plan import DeletionPlan
 from chat.erasing.truncation import TruncatedCheckpoint
-from chat.live.status import Status, announce
+from chat.live.status import announce, current_status
 from chat.models import ACTIVE_STATUSES, Bookmark
 from chat.models.imports import DeletedMessages
 from chat.tree.conversation import Conversation
 from chat.tree.indexer import reindex
-from chat.tree.waiting import PendingStep
 from checkpoints.store import quota
 from checkpoints.store.reader import Reader
 from checkpoints.store.removal import remove_rows
@@ -50,7 +49,7 @@ def delete_branch(
         checks.check_rest_is_whole(conversation, expected)
         checks.check_words_are_gone(Reader(workflow, None), words)
         # Not `set_status`, which would send mail about a question that was asked long ago.
-        status = _status(conversation) if newest_ts in changed else status
+        status = current_status(workflow) if newest_ts in changed else status
         workflow.set_fields(status=status, updated_at=timezone.now())
         announce(workflow)
         return _end_after(conversation, deletion)
@@ -73,7 +72,7 @@ def _delete_runs_and_bookmarks(deletion: BranchDeletion, plan: DeletionPlan) -> 
     workflow, gone = deletion.conversation.workflow, plan.names
     for run in workflow.runs.all():
         took_part = run.start_ts in gone or run.head_ts in gone or run.head_ts in plan.undone
-        if took_part or any(map(deletion.words.are_in_text, (run.graph_input, run.error, run.draft))):
+        if took_part or any(map(deletion.words.are_in_text, (run.spec, run.error, run.draft))):
             run.delete()
     for bookmark in Bookmark.objects.filter(workflow=workflow):
         if bookmark.head_ts in gone:
@@ -84,17 +83,6 @@ def _remember_for_imports(deletion: BranchDeletion) -> None:
     previous_id = next((each.id for each in deletion.kept if each.place == deletion.previous), None)
     deleted_ids = [each.id for each in deletion.deleted]
     DeletedMessages.remember(deletion.conversation.workflow, deleted_ids, previous_id)
-
-
-def _status(conversation: Conversation) -> str:
-    tip = conversation.tip()
-    if tip is None:
-        return Status.IDLE
-    waiting = PendingStep(conversation.reader, tip.header)
-    run = conversation.workflow.runs.filter(head_ts=tip.header.thread_ts).order_by("created_at").last()
-    if (run and run.error) or any(each.task.error and not each.task.finished for each in waiting.tasks):
-        return Status.FAILED
-    return Status.INPUT_REQUIRED if tip.asking or waiting.questions or (run and run.paused) else Status.IDLE
 
 
 def _end_after(conversation: Conversation, deletion: BranchDeletion) -> str | None:

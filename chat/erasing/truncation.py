@@ -8,17 +8,17 @@ from collections.abc import Collection
 from itertools import takewhile
 from typing import Any
 
-from chat.engine.saver import is_routing
 from chat.erasing.checks import DELETE_EARLIER, NotDeletable
 from chat.erasing.messages import BranchDeletion
 from chat.erasing.plan import DeletionPlan
 from chat.tree.indexer import items_of
-from chat.turns.fork import whole_record
 from checkpoints.encoding.json import json_item
 from checkpoints.inspector.states import delta_writes
+from checkpoints.internals.names import is_routing
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
+from checkpoints.store.records import whole_record
 from checkpoints.store.writer import Content, write
 from threadfold.records import Address, Write
 from threadfold.values import State, as_snapshot, is_snapshot, repack, typed, unpack

@@ -15,8 +15,8 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from chat.messages.message import preview
+from chat.models.runs import pending_step
 from chat.tree.conversation import Conversation
-from chat.tree.waiting import open_interrupts
 from checkpoints.store.reader import Step
 from checkpoints.store.signals import checkpoint_written
 from workflows.conf import options
@@ -80,7 +80,7 @@ def _compose(workflow: Workflow) -> EmailMessage:
             entry.clarification for entry in conversation.page(tip, _RECENT_MESSAGES if tip.asking else 0)
         )
         questions = [each for each in asked if each and each["state"] == "open"]
-        values = (each["value"] for each in open_interrupts(conversation.reader, tip.header))
+        values = (each.value for each in pending_step(conversation.reader, tip.header).open_interrupts)
         interrupts = [value if isinstance(value, str) else json.dumps(value, indent=2) for value in values]
     run = workflow.runs.order_by("-created_at").first()
     context = {"workflow": workflow, "failed": failed, "run": run, "link": link}

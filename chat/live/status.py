@@ -7,9 +7,24 @@ from django.utils import timezone
 
 from chat.live import mail
 from chat.live.hub import hub
+from chat.models import ACTIVE_STATUSES, Run
+from chat.models.runs import pending_step
+from chat.tree.conversation import Conversation
+from checkpoints.execution.status import progress
 from workflows.models import Workflow
 
 Status = Workflow.Status
+
+
+def current_status(workflow: Workflow, ended: Run | None = None) -> Status:
+    """The status where a run has just `ended`, or else at the newest checkpoint."""
+    if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
+        return Status.RUNNING
+    conversation = Conversation(workflow)
+    tip = conversation.tip(ended.head_ts or None if ended else None)
+    if tip is None or (ended and not ended.head_ts):
+        return progress([], ended and ended.outcome).status
+    return pending_step(conversation.reader, tip.header).progress(question_is_open=bool(tip.asking)).status
 
 
 def set_status(workflow: Workflow, status: str) -> None:

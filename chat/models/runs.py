@@ -1,15 +1,19 @@
-"""The turns of agents."""
+"""The runs of hosted graphs."""
 
 import uuid
 
 from django.db import models
 from django.utils import timezone
 
+from checkpoints.execution.status import RunOutcome
+from checkpoints.execution.step import PendingStep
+from checkpoints.models import CheckpointHeader
+from checkpoints.store.reader import Reader
 from workflows.models import Workflow
 
 
 class Run(models.Model):
-    """One turn of an agent."""
+    """One run of a hosted graph, such as an agent's turn in a chat."""
 
     class Status(models.TextChoices):
         QUEUED = "queued"
@@ -22,7 +26,10 @@ class Run(models.Model):
     workflow = models.ForeignKey(Workflow, models.CASCADE, related_name="runs", db_index=False)
     status = models.CharField(max_length=16, choices=Status, default=Status.QUEUED)
     error = models.TextField(blank=True)
-    graph_input = models.TextField()  # JSON; see `chat.engine.inputs`
+    error_type = models.TextField(blank=True, default="", db_default="")  # the name of the exception's class
+    spec = models.TextField()  # JSON; see `chat.engine.spec`
+    # It waits behind another run, and has no checkpoint to start from yet.
+    enqueued = models.BooleanField(default=False, db_default=False)
     start_ts = models.TextField()
     head_ts = models.TextField()  # the last top-level checkpoint that it wrote
     paused = models.BooleanField(default=False)  # it ended at an interrupt or a breakpoint
@@ -31,10 +38,7 @@ class Run(models.Model):
     # The reply that it is writing, or was writing when it ended, which no checkpoint holds yet.
     draft = models.TextField(blank=True, default="", db_default="")
     draft_id = models.TextField(blank=True, default="", db_default="")  # that message's id
-    # For going on after its process has died; see `chat.engine.restart` and `chat.engine.progress`.
-    restarts = models.IntegerField(default=0, db_default=0)
-    tools_in_flight = models.JSONField(default=dict, db_default={})
-    answers_used = models.IntegerField(default=0, db_default=0)
+    restarts = models.IntegerField(default=0, db_default=0)  # how often it went on after its process died
     created_at = models.DateTimeField(default=timezone.now, db_index=True)
     heartbeat_at = models.DateTimeField(default=timezone.now)
 
@@ -43,7 +47,7 @@ class Run(models.Model):
         constraints = [
             models.UniqueConstraint(
                 fields=["workflow"],
-                condition=models.Q(status__in=["queued", "running"]),
+                condition=models.Q(status__in=["queued", "running"], enqueued=False),
                 name="one_active_run",
             )
         ]
@@ -55,5 +59,19 @@ class Run(models.Model):
     def active(self) -> bool:
         return self.status in ACTIVE_STATUSES
 
+    @property
+    def outcome(self) -> RunOutcome:
+        if self.active:
+            return RunOutcome.ACTIVE
+        if self.status == Run.Status.SUCCEEDED:
+            return RunOutcome.PAUSED if self.paused else RunOutcome.FINISHED
+        return RunOutcome.FAILED if self.status == Run.Status.FAILED else RunOutcome.STOPPED
+
 
 ACTIVE_STATUSES = (Run.Status.QUEUED, Run.Status.RUNNING)
+
+
+def pending_step(reader: Reader, header: CheckpointHeader) -> PendingStep:
+    """The step that starts from a top-level checkpoint, with the hosted runs that stopped there."""
+    runs = Run.objects.filter(workflow=reader.workflow, head_ts=header.thread_ts).order_by("created_at")
+    return PendingStep(reader, header, runs)

@@ -6,20 +6,19 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
-from chat.engine import lifecycle
+from chat.engine import lifecycle, runs
+from chat.engine.errors import InterruptClosed
 from chat.messages.approvals import approval_in
-from chat.models import Run
+from chat.models.runs import pending_step
 from chat.pages.base import link, page
 from chat.pages.conversation import branch_page
 from chat.pages.interrupt_forms import InterruptForm, posted_value
 from chat.pages.turn_forms import CopyForm, MessageForm, PostedForm, SettingsForm
 from chat.tree.conversation import Conversation
-from chat.tree.waiting import PendingStep
 from chat.turns import actions as turns
+from chat.turns.answering import NotADecision
 from chat.turns.clarify import QuestionClosed
 from chat.turns.copies import hosted_copy
-from chat.turns.edits import check_hosted
-from chat.turns.interrupts import InterruptClosed, NotADecision
 from chat.turns.request import Turn, check_json
 from threadfold.errors import ThreadfoldError
 from workflows.models import Workflow
@@ -29,7 +28,6 @@ from workflows.models import Workflow
 def send(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     head = PostedForm(request.POST).checked()["head"]
     try:
-        check_hosted(workflow)
         run = turns.start(workflow, MessageForm(request.POST, request.FILES).turn())
     except QuestionClosed as error:
         return _moved_on(request, workflow, head, error)
@@ -46,7 +44,6 @@ def send(request: HttpRequest, workflow: Workflow) -> HttpResponse:
 def answer(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     posted = InterruptForm(request.POST).checked()
     try:
-        check_hosted(workflow)
         turn = Turn(
             resume=_posted_answer(request, workflow, posted["head"], posted["interrupt"]),
             interrupt_id=posted["interrupt"],
@@ -65,7 +62,7 @@ def _posted_answer(request: HttpRequest, workflow: Workflow, head: str | None, i
     """The form's fields depend on what the interrupt asks."""
     conversation = Conversation(workflow)
     tip = conversation.tip(head)
-    question = tip and PendingStep(conversation.reader, tip.header).find(interrupt_id)
+    question = tip and pending_step(conversation.reader, tip.header).find(interrupt_id)
     if not question:
         raise InterruptClosed
     check_json(
@@ -82,7 +79,7 @@ def _moved_on(request: HttpRequest, workflow: Workflow, head: str | None, error:
 
 @page("POST")
 def stop(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpResponse:
-    lifecycle.end(lifecycle.get(workflow, run_id), Run.Status.CANCELLED)
+    lifecycle.cancel(lifecycle.get(workflow, run_id))
     return redirect(link(workflow, run=run_id))
 
 
@@ -90,8 +87,7 @@ def stop(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpRes
 def retry(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpResponse:
     ended, key = lifecycle.get(workflow, run_id), PostedForm(request.POST).checked()["key"]
     try:
-        check_hosted(workflow)
-        return redirect(link(workflow, run=turns.retry(workflow, ended, key).pk))
+        return redirect(link(workflow, run=runs.retry(workflow, ended, key).pk))
     except ThreadfoldError as error:
         return branch_page(request, workflow, ended.head_ts, error.status, problem=error)
 

@@ -31,7 +31,7 @@ class ValueForm(PostedForm):
         given = self.checked()
         answer = given["boolean"]
         if given["json"].strip():
-            answer = parse_json("The answer", given["json"])
+            answer = parse_json("The answer", given["json"].encode())
         elif given["text"].strip():
             answer = given["text"]
         if answer is None:
@@ -77,7 +77,9 @@ class ActionForm(PostedForm):
         for field, (name, value) in zip(self.arguments, self.action.args.items(), strict=True):
             typed = self.cleaned_data[field.name]
             if field.html_name in self.data and typed != field.initial:
-                edits[name] = typed if isinstance(value, str) else parse_json(f"The argument {name}", typed)
+                edits[name] = (
+                    typed if isinstance(value, str) else parse_json(f"The argument {name}", typed.encode())
+                )
         return edits
 
 

@@ -10,19 +10,20 @@ from django.utils.functional import cached_property
 from chat.messages.approvals import APPROVE, EDIT, REJECT, RESPOND, Approval, Decision, approval_in
 from chat.messages.message import preview
 from chat.models import Tip
+from chat.models.runs import pending_step
 from chat.pages.cards import Card
 from chat.pages.interrupt_forms import ActionForm, as_text
 from chat.pages.turn_forms import CopyForm
-from chat.tree.answers import Answer, Question
+from chat.tree.answers import branch_answers
 from chat.tree.conversation import Conversation
-from chat.tree.waiting import PendingStep, branch_answers
+from checkpoints.execution.answers import Answer, InterruptRequest
 
 _OUTCOMES = {APPROVE: "Approved", EDIT: "Edited", REJECT: "Rejected", RESPOND: "Responded to"}
 
 
 @dataclass
 class InterruptCard:
-    question: Question
+    question: InterruptRequest
     thread_ts: str  # the checkpoint that asks it
     answer: Answer | None  # on an open interrupt: the one whose run failed or was stopped
 
@@ -90,14 +91,14 @@ def _words(value: Any) -> str:
 
 
 def _answered(answer: Answer) -> InterruptCard:
-    return InterruptCard(answer.question, answer.thread_ts, answer)
+    return InterruptCard(answer.request, answer.thread_ts, answer)
 
 
 def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list[Card]:
     """Give each card the interrupts that were answered between its message and the next card's."""
     if cards and conversation.workflow.halted_ts:
         depths = [entry.node.depth for card in cards for entry in (card.entry, *card.folded)]
-        waiting = PendingStep(conversation.reader, tip.header)
+        waiting = pending_step(conversation.reader, tip.header)
         for depth, answer in branch_answers(conversation, tip, waiting, min(depths), max(depths)):
             card = next((each for each in reversed(cards) if each.entry.node.depth <= depth), cards[0])
             card.answers.append(_answered(answer))
@@ -106,12 +107,12 @@ def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list
 
 def waiting_context(conversation: Conversation, tip: Tip) -> dict[str, Any]:
     """For `waiting.html` and `continue_copy.html`."""
-    waiting, head = PendingStep(conversation.reader, tip.header), tip.header.thread_ts
+    waiting, head = pending_step(conversation.reader, tip.header), tip.header.thread_ts
     without_messages = [] if tip.depth else branch_answers(conversation, tip, waiting, 0, 0)
     return {
         "answered": [_answered(answer) for _, answer in without_messages],
         "interrupts": [
-            InterruptCard(each, head, waiting.recorded.get(str(each.id))) for each in waiting.questions
+            InterruptCard(each, head, waiting.recorded.get(str(each.id))) for each in waiting.open_interrupts
         ],
         "paused_before": waiting.paused_before,
         "copy_form": CopyForm(initial={"agent": conversation.workflow.agent}),

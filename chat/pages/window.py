@@ -3,10 +3,12 @@
 from typing import Any
 
 from chat.models import Tip
+from chat.models.runs import pending_step
 from chat.pages.base import link
 from chat.pages.cards import cards, continues_a_card
 from chat.pages.interrupts import add_answers
 from chat.tree.conversation import Conversation
+from chat.tree.waiting import pending_results
 
 _PAGE = 60
 _CONTEXT = 10  # messages shown above the one that a link points at
@@ -33,6 +35,8 @@ def window(
         end = starts[-1] if last < tip.depth and not before else None
         entries = entries[begin:end]
     low, high = (entries[0].node.depth, entries[-1].node.depth) if entries else (0, tip.depth)
+    if high == tip.depth:
+        entries += pending_results(conversation, tip, pending_step(conversation.reader, tip.header))
     workflow, head = conversation.workflow, tip.header.thread_ts
     return {
         "cards": add_answers(conversation, tip, cards(conversation, entries)),

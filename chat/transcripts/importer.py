@@ -17,9 +17,9 @@ from chat.transcripts.known import Known
 from chat.transcripts.plans import Plan, plans_of
 from chat.transcripts.transcript import Note, Transcript
 from chat.tree.indexer import items_of
-from chat.turns.fork import whole_record
 from checkpoints.encoding.json import from_json, json_item
 from checkpoints.store.reader import Reader
+from checkpoints.store.records import whole_record
 from checkpoints.store.writer import write
 from threadfold.errors import Conflict, Invalid
 from threadfold.values import Item, hash64, item_of, pack

@@ -1,129 +1,113 @@
 """Starting a turn: where it continues, and whether it is a message, an answer or a word to go on."""
 
-import uuid
-from contextlib import suppress
+from dataclasses import is_dataclass, replace
 from typing import Any
 
 from langchain_core.messages import HumanMessage
+from langgraph.pregel import Pregel
+from pydantic import BaseModel
 
-from chat.agents.registry import graph_for
-from chat.engine import inputs
-from chat.engine.admission import admit, queue, started_with
-from chat.engine.rewind import bare_copy
-from chat.engine.saver import NotResumable, bind
+from chat.engine import runs
+from chat.engine.errors import NotPaused
+from chat.engine.preparing import check_not_repeated
+from chat.engine.spec import RunKind, RunSpec
+from chat.engine.threads import LockedThread, locked_thread
 from chat.messages.langchain import user_message
 from chat.messages.parts import read_parts
 from chat.models import Run, Tip
 from chat.tree.conversation import Conversation
 from chat.tree.entries import Entry
-from chat.tree.waiting import PendingStep
-from chat.turns import interrupts
+from chat.turns import opening
+from chat.turns.answering import answers_in
 from chat.turns.clarify import answer_message
-from chat.turns.fork import Opening
+from chat.turns.history import MESSAGES
+from chat.turns.regenerating import before_reply
 from chat.turns.request import Turn
-from threadfold.errors import Conflict, Invalid, NotFound
-from workflows.db import connections
+from chat.turns.settings import next_spec
+from checkpoints.execution.status import TaskState
+from checkpoints.execution.step import PendingStep
+from checkpoints.models import CheckpointHeader
+from threadfold.errors import Invalid, NotFound
 from workflows.models import Workflow
 
 
-class NotPaused(Conflict):
-    code = "not_paused"
-
-
 def start(workflow: Workflow, turn: Turn) -> Run:
-    graph = graph_for(workflow.agent)
-    inputs.check_context(graph, turn.context)
-    with connections.write_transaction():
-        conversation = Conversation(Workflow.objects.locked(workflow.pk))
-        if earlier := started_with(workflow, turn.key):
+    runs.check_hosted(workflow)
+    spec = _spec(workflow, turn)
+    with locked_thread(workflow, spec, turn.key) as thread:
+        if earlier := runs.earlier_run(thread):
             return earlier
-        tip = tip_to_continue(conversation, turn.resume_checkpoint_ts)
+        _check_context(thread.graph, turn.context)
+        conversation = Conversation(thread.workflow)
+        header = thread.head(turn.resume_checkpoint_ts)
+        tip = header and conversation.tip(header.thread_ts)
         replaced = _replaced(conversation, tip, turn)
         answer = answer_message(conversation, tip, turn, replaced) if turn.clarification_answer else None
-        waiting = PendingStep(conversation.reader, tip.header) if tip and not (replaced or answer) else None
-        run = admit(conversation.workflow, turn.key)
-        opening = Opening(conversation, bind(graph, run), run.pk)
-        if resumption := _resumption(opening, waiting, turn, run):
-            context = context_at(workflow, tip) if tip and turn.context is None else turn.context
-            return queue(run, *resumption, context)
-        message = answer or _message(turn, replaced)
-        start_ts = (
-            opening.before(replaced, message)
-            if replaced
-            else opening.after(tip.header if tip else None, message)
-        )
-        return queue(run, start_ts, inputs.START, turn.context)
+        run = runs.admit(thread)
+        step = header and thread.step(header)
+        if turn.input is not None:
+            spec = replace(spec, kind=RunKind.INPUT, input=turn.input)
+        elif turn.go_on:
+            spec, header = replace(spec, kind=RunKind.CONTINUE), _to_continue(thread, step, turn)
+        elif answers := None if replaced or answer else answers_in(turn, step):
+            spec = replace(spec, resume=answers)
+        elif replaced and replaced.type == "agent":
+            header = before_reply(thread, replaced)
+        else:
+            header = _with_message(thread, step, replaced, answer or _message(turn, replaced))
+        return runs.queue(thread, run, replace(spec, checkpoint_id=header and header.thread_ts))
 
 
-def retry(workflow: Workflow, ended: Run, key: uuid.UUID | None = None) -> Run:
-    """Go on from where a failed or cancelled run stopped, without repeating the user's message."""
-    graph_for(workflow.agent)  # refuses an agent that the server no longer has
-    with connections.write_transaction():
-        workflow = Workflow.objects.locked(workflow.pk)
-        if earlier := started_with(workflow, key):
-            return earlier
-        reader = Conversation(workflow).reader
-        run = admit(workflow, key)
-        if ended.status not in (Run.Status.FAILED, Run.Status.CANCELLED):
-            raise Conflict("Only a failed or cancelled run can be retried.")
-        waiting, graph_input = PendingStep(reader, reader.get(ended.head_ts)), inputs.for_retry(ended)
-        if graph_input["kind"] == "resume":
-            graph_input = inputs.resuming(interrupts.repeat(waiting, graph_input["resume"], run))
-        return queue(run, ended.head_ts, graph_input, inputs.graph_context(ended))
+def _spec(workflow: Workflow, turn: Turn) -> RunSpec:
+    """A new message has the last run's settings. Any other turn has those of the work that it continues."""
+    work = None if turn.content is not None or turn.input is not None else turn.resume_checkpoint_ts
+    if turn.replace_message_id and turn.content is None:
+        try:
+            conversation = Conversation(workflow)
+            entry = _replaced(conversation, conversation.tip(turn.resume_checkpoint_ts), turn)
+        except NotFound as error:
+            raise Invalid(str(error), field="resume_checkpoint_ts") from None
+        work = entry and entry.thread_ts
+    given: dict[str, Any] = {"config": turn.config, "context": turn.context, "metadata": turn.metadata}
+    given = {name: value for name, value in given.items() if value is not None}
+    spec = replace(next_spec(workflow, work), **given)
+    return replace(spec, kind=RunKind.RESUME, repeat=turn.repeat, request_digest=turn.digest)
 
 
-def tip_to_continue(conversation: Conversation, thread_ts: str | None) -> Tip | None:
-    try:
-        return conversation.tip(thread_ts)
-    except NotFound as error:
-        raise Invalid(str(error), field="resume_checkpoint_ts") from None
+def _check_context(graph: Pregel, context: dict[str, Any] | None) -> None:
+    """Refuse now what the graph's `context_schema` would not take."""
+    schema: Any = graph.context_schema
+    if context and isinstance(schema, type) and (issubclass(schema, BaseModel) or is_dataclass(schema)):
+        try:
+            schema(**context)
+        except (TypeError, ValueError) as problem:
+            raise Invalid(f"The agent does not take this context: {problem}", field="context") from None
 
 
-def context_at(workflow: Workflow, tip: Tip) -> dict[str, Any] | None:
-    """The context of the run that came to this checkpoint, for a turn that goes on with its work."""
-    run = workflow.runs.filter(head_ts=tip.header.thread_ts).order_by("created_at").last()
-    if run is None:
-        with suppress(ValueError):  # an outside agent's run has an id of any kind, or none
-            run = workflow.runs.filter(pk=uuid.UUID(str(tip.header.metadata_value("run_id")))).first()
-    return inputs.graph_context(run) if run else None
-
-
-def _resumption(
-    opening: Opening, waiting: PendingStep | None, turn: Turn, run: Run
-) -> tuple[str, dict[str, Any]] | None:
-    """If the turn goes on with a step that has stopped: its checkpoint, and the graph's input."""
-    if turn.go_on:
-        return _step_to_continue(opening, waiting, turn), inputs.GO_ON
-    answers = interrupts.answers_in(turn, waiting)
-    if waiting is None:
-        return None
-    if answers:
-        if not opening.knows_tasks(waiting):
-            raise NotResumable(
-                "Another graph is waiting at an interrupt here, and only that graph can go on."
-            )
-        start_ts, answers = interrupts.prepare(waiting, answers, run)
-        return start_ts, inputs.resuming(answers)
-    paused_runs = run.workflow.runs.filter(head_ts=waiting.header.thread_ts, paused=True)
-    if turn.content and waiting.paused_before and paused_runs.exists():
-        message = user_message(turn.content, turn.additional_context or [])
-        if with_message := opening.at_breakpoint(waiting.header, message):
-            return with_message, inputs.resuming({})
-    return None
-
-
-def _step_to_continue(opening: Opening, waiting: PendingStep | None, turn: Turn) -> str:
-    if waiting and waiting.questions:
+def _to_continue(thread: LockedThread, step: PendingStep | None, turn: Turn) -> CheckpointHeader:
+    if step and step.open_interrupts:
         raise NotPaused("The agent is waiting for an answer here. Send one with resume.")
-    if not (waiting and waiting.next_nodes):
+    if step is None or step.tasks_in(TaskState.FAILED) or (turn.content is not None and not step.tasks):
         raise NotPaused("The agent is not paused here. Send a message, or retry the run if it failed.")
-    if not opening.knows_tasks(waiting):
-        raise NotResumable("Another graph is paused here, and only that graph can go on.")
-    if not waiting.has_moved_on:
-        return waiting.header.thread_ts
-    if turn.first_answer:
+    if turn.first_answer and step.has_moved_on:
         raise NotPaused("The agent has gone on from here already.")
-    return bare_copy(waiting.reader, waiting.header).thread_ts
+    if turn.content is None:
+        return step.header
+    _check_takes_messages(thread.graph)
+    check_not_repeated(thread, step)
+    return opening.at_breakpoint(thread, step, _message(turn, None))
+
+
+def _with_message(
+    thread: LockedThread, step: PendingStep | None, replaced: Entry | None, message: HumanMessage
+) -> CheckpointHeader:
+    _check_takes_messages(thread.graph)
+    return opening.before(thread, replaced, message) if replaced else opening.after(thread, step, message)
+
+
+def _check_takes_messages(graph: Pregel) -> None:
+    if MESSAGES not in graph.channels:
+        raise Invalid("This agent's state has no messages. Send its input instead.", field="content")
 
 
 def _replaced(conversation: Conversation, tip: Tip | None, turn: Turn) -> Entry | None:
@@ -140,9 +124,7 @@ def _replaced(conversation: Conversation, tip: Tip | None, turn: Turn) -> Entry 
     return entry
 
 
-def _message(turn: Turn, replaced: Entry | None) -> HumanMessage | None:
-    if replaced and replaced.type == "agent":
-        return None
+def _message(turn: Turn, replaced: Entry | None) -> HumanMessage:
     old = replaced.message if replaced else None
     context = turn.additional_context if turn.additional_context is not None else old.context if old else []
     blocks = old.stored.get("content") if old else None

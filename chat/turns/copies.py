@@ -1,19 +1,18 @@
 """Continuing a copy of a conversation with a hosted agent, which leaves the original alone."""
 
 import uuid
+from dataclasses import replace
 from typing import Any
 
-from chat.agents.registry import graph_for
-from chat.engine.saver import bind
-from chat.live.status import Status, set_status
-from chat.models import Run
-from chat.tree.conversation import Conversation
-from chat.tree.waiting import PendingStep
-from chat.turns.fork import Opening
-from checkpoints.store import rewrite
+from chat.engine.copies import copy_thread
+from chat.engine.spec import RunSpec
+from chat.engine.threads import graph_of
+from chat.turns.history import MESSAGES, chat_fork
+from chat.turns.settings import next_spec
 from workflows.db import connections
 from workflows.limits import MAX_ID_LENGTH
 from workflows.models import Workflow, new_thread_id
+from workflows.secrets import without_secrets
 
 _SUFFIX = " (copy)"
 
@@ -25,25 +24,18 @@ def hosted_copy(
 
     If the agent cannot continue the branch that ends at `head`, that is `NotResumable`, and there is no copy.
     """
-    graph, thread_id = graph_for(agent), str(key or new_thread_id())
-    with connections.write_transaction():
+    thread_id = str(key or new_thread_id())
+    settings = next_spec(source, head).settings() if owner_id == source.owner_id else {}
+    spec = replace(RunSpec(agent, **without_secrets(settings)), checkpoint_id=head)
+    with (
+        graph_of(Workflow(owner_id=owner_id, thread_id=thread_id), spec) as graph,
+        connections.write_transaction(),
+    ):
         Workflow.objects.locked(source.pk)
         if earlier := Workflow.objects.filter(owner=owner_id, thread_id=thread_id).first():
             return earlier, None
-        copy = rewrite.copy(source, thread_id, owner_id)
-        copy.set_fields(
-            agent=agent, external=False, title=str(source)[: MAX_ID_LENGTH - len(_SUFFIX)] + _SUFFIX
-        )
-        conversation = Conversation(copy)
-        tip = conversation.tip(head)
-        if tip is None:
-            return copy, None
-        run = Run(workflow=copy)  # never saved: the graph only reads
-        opening = Opening(conversation, bind(graph, run), run.pk)
-        opening.check_state(tip.header)
-        waiting, head = PendingStep(conversation.reader, tip.header), tip.header.thread_ts
-        stopped = any(not each.task.finished for each in waiting.tasks)
-        if stopped and not opening.knows_tasks(waiting):  # only the other graph could finish this step
-            head, stopped = opening.without_step(tip.header), False
-        set_status(copy, Status.INPUT_REQUIRED if stopped or tip.asking else Status.IDLE)
-        return copy, head
+        thread, header = copy_thread(source, owner_id, thread_id, graph, spec)
+        if header and MESSAGES in graph.channels:
+            chat_fork(thread, header)  # refuses a state that this agent cannot read
+        thread.workflow.set_fields(title=str(source)[: MAX_ID_LENGTH - len(_SUFFIX)] + _SUFFIX)
+        return thread.workflow, header and header.thread_ts

@@ -24,10 +24,16 @@ class Turn:
     resume: Any = None  # an interrupt's answer, if it is not text
     interrupt_id: str | None = None
     go_on: bool = False  # from a breakpoint. The API calls it `continue`.
+    input: Any = None  # the graph's own input, in place of a message
+    # By default these three are taken over from an earlier run.
+    config: dict[str, Any] | None = None
     context: dict[str, Any] | None = None  # the graph's `runtime.context`
+    metadata: dict[str, Any] | None = None
+    repeat: bool = False  # the sender accepts that work which may have been done is done again
     # Refuse to answer or go on if that has been done already, on any branch. The page may be out of date.
     first_answer: bool = False
     key: uuid.UUID | None = None  # a second turn with the same key gives the first one's run
+    digest: str = ""  # of the request, which must be the same for the same key
 
 
 def check_content(content: str | list[Any]) -> None:

@@ -21,8 +21,8 @@ from checkpoints.encoding.json import plain_fields
 from checkpoints.inspector.drawing import values
 from checkpoints.inspector.drawing.step import Links, draw
 from checkpoints.inspector.lineages import caller
-from checkpoints.inspector.states import is_control
 from checkpoints.inspector.steps import read_steps
+from checkpoints.internals.names import is_control
 from checkpoints.models import CheckpointBlob, CheckpointHeader
 from checkpoints.store.fold import fold, members
 from checkpoints.store.reader import Reader

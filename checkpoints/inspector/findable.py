@@ -1,7 +1,7 @@
 """What the search learns from checkpoints: the values from a graph's config, and the errors of its tasks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -11,11 +11,12 @@ from langgraph.checkpoint.base import EXCLUDED_METADATA_KEYS, CheckpointMetadata
 from langgraph.checkpoint.serde.types import ERROR
 
 from checkpoints.encoding.fields import unpack_id
-from checkpoints.inspector.tasks import error_message
+from checkpoints.execution.tasks import error_message
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import history_rewritten, task_halted
 from threadfold.errors import BrokenChain
+from threadfold.records import Write
 from workflows.limits import storable
 from workflows.models import Workflow
 from workflows.search import sources, updating
@@ -61,9 +62,9 @@ def _is_plain(value: Any) -> bool:
 
 
 @receiver(task_halted)
-def _on_halt(*, workflow: Workflow, channels: set[str], **_: Any) -> None:
+def _on_halt(*, workflow: Workflow, writes: Sequence[Write], **_: Any) -> None:
     """An error is a pending write, which `write_count` leaves out. This is how the index notices it."""
-    if ERROR in channels:
+    if any(write.channel == ERROR for write in writes):
         workflow.set_fields(updated_at=timezone.now())
 
 

@@ -6,7 +6,9 @@ from typing import NamedTuple
 
 from django.db.models import QuerySet
 
-from checkpoints.inspector.tasks import Task, find_subgraphs, node_names, tasks_from
+from checkpoints.execution.nesting import find_subgraphs
+from checkpoints.execution.tasks import Task, tasks_from
+from checkpoints.internals.names import node_names
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store.reader import Reader
 from workflows.limits import storable

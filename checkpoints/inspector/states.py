@@ -8,6 +8,7 @@ from django.utils.functional import cached_property
 from checkpoints.encoding.json import plain_item
 from checkpoints.inspector.derived import WRITES, OwnReducer, Reducer, as_in_snapshot, is_unreduced
 from checkpoints.inspector.differences import Difference, appended, differences, only_appends
+from checkpoints.internals.names import is_control
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.ancestry import parents_first
 from checkpoints.store.fold import members
@@ -17,17 +18,10 @@ from threadfold.records import Write
 from threadfold.values import Item, State, Value, content_of, is_snapshot
 from workflows.models import Workflow
 
-_CONTROL_PREFIXES = ("branch:", "join:", "start:", "__pregel_")
-_CONTROL_CHANNELS = ("__start__", "__input__", "__interrupt__")
 _HEAVIEST_LISTED = 256 * 1024  # bytes of a `DeltaChannel`'s snapshot; see `Transition.listed_differences`
 
 # An app that hosts graphs adds a function here. It finds the reducer of a channel in a workflow's namespace.
 reducer_finders: list[Callable[[Workflow, str, str], OwnReducer | None]] = []
-
-
-def is_control(channel: str) -> bool:
-    """Whether LangGraph only uses the channel to decide what runs next."""
-    return channel in _CONTROL_CHANNELS or channel.startswith(_CONTROL_PREFIXES)
 
 
 def delta_writes(

@@ -11,9 +11,10 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from checkpoints.encoding.json import date_in
+from checkpoints.execution.nesting import find_subgraphs
+from checkpoints.execution.tasks import Task, checkpoint_field, errors_of, tasks_from
 from checkpoints.inspector.differences import Difference, Path
 from checkpoints.inspector.states import LazyState, Transition
-from checkpoints.inspector.tasks import Task, checkpoint_field, errors_of, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.ancestry import links_above
 from checkpoints.store.reader import Reader

@@ -62,7 +62,7 @@ def write_pending(
         if stored and not address.checkpoint_ns and workflow.newest_ts > (address.thread_ts or ""):
             writes_came_late.send(None, workflow=workflow, thread_ts=address.thread_ts, channels=channels)
         if halts and not address.checkpoint_ns:
-            task_halted.send(None, workflow=workflow, thread_ts=address.thread_ts, channels=halts)
+            task_halted.send(None, workflow=workflow, thread_ts=address.thread_ts, writes=writes)
 
 
 def _insert_without_lock(

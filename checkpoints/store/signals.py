@@ -15,7 +15,7 @@ writes_arriving = Signal()
 # Arguments: `workflow`, `thread_ts`, `channels`.
 writes_came_late = Signal()
 
-# A top-level task stopped at an interrupt or an error. Arguments: `workflow`, `thread_ts`, `channels`.
+# A top-level task stopped at an interrupt or an error. Arguments: `workflow`, `thread_ts`, `writes`.
 task_halted = Signal()
 
 # Checkpoints were removed or got another parent, so what was derived from them is void. Argument: `workflow`.

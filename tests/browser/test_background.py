@@ -6,7 +6,7 @@ import pytest
 from django.contrib.sessions.models import Session
 from playwright.sync_api import expect
 
-from chat.engine.drafts import Drafts
+from chat.live.drafts import Drafts
 from chat.live.hub import hub
 from chat.models import Run
 from tests.support.api import eventually, said

@@ -77,6 +77,11 @@ class Thread:
         body = {"thread_ts": thread_ts, "parent_ts": parent_ts, "checkpoint": {}, "channel_blobs": blobs}
         return self.post("checkpoints/", {**body, "channel_keys": keys, **fields}, status)
 
+    def hosted_by(self, agent="chat"):
+        """Take over a workflow that was written from outside."""
+        self.api.call("PATCH", self.path, {"agent": agent})
+        return self
+
     def say(self, content=None, status=200, **body):
         return self.post("messages/", {"content": content, **body} if content else body, status, wait="true")
 

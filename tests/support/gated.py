@@ -6,7 +6,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import interrupt
+from langgraph.types import RetryPolicy, interrupt
 
 from tests.support.gates import gate
 from tests.support.graphs import calls
@@ -48,7 +48,17 @@ def _think(state):
 
 
 def _chain(**nodes):
-    return StateGraph(MessagesState).add_sequence(nodes.items()).add_edge(START, next(iter(nodes)))
+    """Every node has a retry policy, which says that it is safe to run again, except those that pay."""
+    graph, last = StateGraph(MessagesState), START
+    for name, node in nodes.items():
+        graph.add_node(name, node, retry_policy=None if name in ("tools", "ask", "inner") else RetryPolicy())
+        graph.add_edge(last, name)
+        last = name
+    return graph
+
+
+def _beside_slow(graph):
+    return graph.add_node("slow", _held_at("slow"), retry_policy=RetryPolicy()).add_edge(START, "slow")
 
 
 def _held_at(name):
@@ -61,12 +71,12 @@ by_hand = _chain(decide=_think, tools=_pay_by_hand, reply=_think)
 approving = create_agent(_Model(), [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})])
 nested_approving = _chain(inner=approving)
 asking = _chain(ask=_ask_then_pay)
-parallel = _chain(inner=flat).add_node("slow", _held_at("slow")).add_edge(START, "slow")
+parallel = _beside_slow(_chain(inner=flat))
 breaking = _chain(decide=_think, tools=_pay_by_hand).compile(interrupt_before=["tools"])
 breaking_after = _chain(decide=_think, tools=_pay_by_hand).compile(interrupt_after=["decide"])
 nested_breaking = _chain(slow=_held_at("slow"), inner=breaking)
 reviewed = _chain(review=_held_at("review"), inner=flat).compile(interrupt_before=["review"])
-parallel_breaking = _chain(inner=breaking).add_node("slow", _held_at("slow")).add_edge(START, "slow")
+parallel_breaking = _beside_slow(_chain(inner=breaking))
 
 
 def __getattr__(name):

@@ -8,11 +8,13 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 
+from chat.engine.edits import Edit, edit_state
+from chat.engine.runs import check_hosted
 from chat.pages.base import page, render
 from chat.pages.steps.addresses import StepQuery, address, address_at, checkpoint_of
 from chat.turns import actions as turns
-from chat.turns.edits import check_hosted, edit_state
 from chat.turns.request import Turn, check_json
+from chat.turns.settings import next_spec
 from checkpoints.encoding.json import plain_fields
 from checkpoints.inspector.states import LazyState
 from checkpoints.store.reader import Reader
@@ -68,7 +70,11 @@ def edit(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     if form.is_valid():
         values, as_node = form.cleaned_data["values"], form.cleaned_data["as_node"] or None
         try:
-            head = edit_state(workflow, values, header.thread_ts, as_node, replace=True)
+            head = edit_state(
+                workflow,
+                next_spec(workflow, header.thread_ts),
+                Edit(values, header.thread_ts, "", as_node, replace=True),
+            )
         except ThreadfoldError as error:
             form.add_error(None, str(error))
         else:

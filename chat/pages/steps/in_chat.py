@@ -11,10 +11,11 @@ from chat.pages.steps.addresses import address, address_at, state_of
 from chat.tree.entries import Entry
 from chat.tree.indexer import items_of
 from checkpoints.encoding.json import plain_item
+from checkpoints.execution.nesting import find_subgraphs
+from checkpoints.execution.tasks import Task, tasks_from
 from checkpoints.inspector import lineages
 from checkpoints.inspector.derived import FILES, is_message
 from checkpoints.inspector.states import LazyState
-from checkpoints.inspector.tasks import Task, find_subgraphs, tasks_from
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from threadfold.errors import BrokenChain

@@ -8,11 +8,11 @@ from chat.messages.message import preview
 from chat.pages.steps.addresses import address, address_at
 from chat.pages.steps.parts import message_channel
 from chat.pages.steps.summaries import duration, glimpse, title
+from checkpoints.execution.tasks import Task
 from checkpoints.inspector import lineages, steps
 from checkpoints.inspector.differences import Path
 from checkpoints.inspector.drawing.folds import summary
 from checkpoints.inspector.steps import Step
-from checkpoints.inspector.tasks import Task
 from checkpoints.models import CheckpointHeader, lineage_of
 from checkpoints.store.reader import Reader
 from workflows.models import Workflow

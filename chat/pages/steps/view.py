@@ -13,7 +13,7 @@ from chat.pages.steps.addresses import TimelineQuery, address, address_at, check
 from checkpoints.inspector import lineages, steps
 from checkpoints.inspector.drawing.step import Links, draw
 from checkpoints.inspector.states import LazyState
-from checkpoints.inspector.tasks import node_names
+from checkpoints.internals.names import node_names
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 from workflows.models import Workflow

@@ -9,9 +9,9 @@ from langgraph.checkpoint.base.id import uuid6
 from chat.transcripts.demo import approval, failed_run
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.importer import import_transcript
-from chat.turns.fork import whole_record
 from checkpoints.encoding.json import from_json
 from checkpoints.store.reader import Reader
+from checkpoints.store.records import whole_record
 from checkpoints.store.rewrite import convert
 from checkpoints.store.writer import write
 

@@ -44,11 +44,24 @@ def test_a_call_that_a_message_overtook_says_that_it_was_not_run(host):
     assert (done, thread.texts()[2:]) == (["ann"], ["did ann", "Finished: did ann"])
 
 
-def test_a_message_at_a_breakpoint_without_calls_joins_the_state_and_the_graph_goes_on(host):
+def test_a_message_at_a_breakpoint_is_a_new_turn(host):
+    thread = host("stepwise")
+    thread.say("hi")
+    thread.say("No, do not")
+    assert (done, paused_before(thread)) == (["draft", "draft"], ["n1"])
+
+
+def test_a_message_with_continue_is_refused_while_a_call_waits(host):
+    thread = host("before_tools")
+    thread.say(call("send", to="ann"))
+    assert (thread.say("go", 409, **GO_ON)["code"], done) == ("not_paused", [])
+
+
+def test_a_message_with_continue_joins_the_state_and_the_graph_goes_on(host):
     thread = host("stepwise")
     thread.say("hi")
     faults.append("saw shorter")
-    failed = thread.say("shorter")
+    failed = thread.say("shorter", **GO_ON)
     assert (thread.texts(), paused_before(thread)) == (["hi", "did draft", "shorter"], [])
     thread.post(f"runs/{failed['run_id']}/retry/", status=200, wait="true")
     assert thread.texts() == ["hi", "did draft", "shorter", "did saw shorter"]

@@ -35,11 +35,11 @@ def copy_of(browser, api, thread, **fields):
 
 def test_what_was_written_from_outside_is_external_and_the_upgrade_finds_the_same(api, saver):
     echo = graphs.echo.compile(saver)
-    for name in ("saver", "regenerated", "pruned saver"):
+    for name in ("saver", "pruned saver"):
         say(echo, "hi", thread_named(name))
     say(graphs.delta_echo.compile(saver), "hi", thread_named("at exit"), durability="exit")
     echo.update_state(thread_named("updated"), {"messages": [("user", "hi")]})
-    api.thread("regenerated").say("Say 1")
+    assert api.thread("saver").say("Say 1", 409)["code"] == "external"
     api.create(thread_id="posted").put("1", None, {"messages": said("hi")})
     api.create(thread_id="chosen", agent="planner").put("1", None, {"messages": said("hi")})
     api.create(thread_id="empty")
@@ -53,7 +53,7 @@ def test_what_was_written_from_outside_is_external_and_the_upgrade_finds_the_sam
     def external():
         return {each["thread_id"] for each in api.get("workflows/")["results"] if each["external"]}
 
-    expected = {"saver", "regenerated", "pruned saver", "at exit", "updated", "posted", "copy of saver"}
+    expected = {"saver", "pruned saver", "at exit", "updated", "posted", "copy of saver"}
     assert external() == expected
     Workflow.objects.update(external=None)
     migration = import_module("chat.migrations.0007_external_workflows")
@@ -82,7 +82,7 @@ def test_the_page_puts_no_foreign_reply_into_an_outside_agents_thread(api, new_s
     assert thread.get("messages/") == before
 
 
-def test_a_copy_keeps_an_approval_only_for_an_agent_that_can_take_it(api, saver, browser, settings):
+def test_a_copy_gives_up_a_call_that_waits_for_approval(api, saver, browser, settings):
     settings.THREADFOLD_AGENTS = "approving=tests.support.pausing:approving"
     done.clear()
     say(pausing.approving.copy({"checkpointer": saver}), call("send", to="ann"))
@@ -90,15 +90,12 @@ def test_a_copy_keeps_an_approval_only_for_an_agent_that_can_take_it(api, saver,
     text = browser.get(f"/workflows/{thread.id}/").text
     assert ("asks for approval" in text, ">Approve<" in text) == (True, False)
 
-    other = copy_of(browser, api, thread)
-    assert (other.status, other.get("messages/")["interrupts"]) == ("idle", [])
-    other.say("Say 1")
-    assert ("not run" in other.texts()[2], done) == (True, [])
-
-    same = copy_of(browser, api, thread, agent="approving")
-    assert same.status == "input_required"
-    same.say(resume={"decisions": [{"type": "approve"}]})
-    assert (done, thread.status) == (["ann"], "input_required")
+    for agent in ("chat", "approving"):
+        copy = copy_of(browser, api, thread, agent=agent)
+        assert (copy.status, copy.get("messages/")["interrupts"]) == ("idle", [])
+        copy.say(status=409, resume={"decisions": [{"type": "approve"}]})
+        copy.say("Say 1")
+        assert ("not run" in copy.texts()[2], done, thread.status) == (True, [], "input_required")
 
 
 def test_a_state_that_the_agent_cannot_continue_is_not_copied(api, browser):

@@ -107,7 +107,8 @@ def test_a_call_that_failed_after_its_approval_in_a_subgraph_can_still_be_reject
     thread.say(call("send", to="ann"))
     faults.append("ann")
     assert thread.say(resume=APPROVE)["status"] == "failed"
-    assert thread.say(resume=REJECT)["status"] == "succeeded"
+    assert thread.say(status=409, resume=APPROVE)["code"] == "interrupt_closed"  # it does not reopen
+    assert change(thread, 0, REJECT)["status"] == "succeeded"
     assert (done, thread.status) == ([], "idle")
 
 
@@ -152,9 +153,8 @@ def test_try_again_sends_an_answer_whose_run_was_stopped_before_it_began(host, m
     assert (asked(thread), answered(thread)) == ({}, [("one", "1")])
     thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
     assert (list(asked(thread)), answered(thread)) == (["one"], [])
-    for _ in range(2):
-        retry(thread, stopped)
-        assert (list(asked(thread)), done) == (["two"], [])
+    retry(thread, stopped)
+    assert (list(asked(thread)), done) == (["two"], [])
 
 
 def test_an_approval_that_is_sent_or_retried_twice_runs_its_call_once(host, monkeypatch):
@@ -165,7 +165,7 @@ def test_an_approval_that_is_sent_or_retried_twice_runs_its_call_once(host, monk
         stopped = thread.post("messages/", {"resume": APPROVE}, 202)
     thread.post(f"runs/{stopped['run_id']}/cancel/", status=200)
     retry(thread, stopped)
-    assert thread.post(f"runs/{stopped['run_id']}/retry/", status=409)["code"] == "interrupt_closed"
+    assert thread.post(f"runs/{stopped['run_id']}/retry/", status=409)["code"] == "run_superseded"
     assert change(thread, 0, APPROVE, 409)["code"] == "interrupt_closed"
     assert (done, thread.status) == (["ann"], "idle")
 

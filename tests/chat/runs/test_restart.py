@@ -8,11 +8,11 @@ from unittest.mock import Mock
 import pytest
 from django.utils import timezone
 
-from chat.engine import dispatch, lease, progress, restart, saver
+from chat.engine import dispatch, lease, restart, saver
 from chat.models import Run
 from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support.api import command, eventually
-from tests.support.gates import gate, open_gates
+from tests.support.gates import open_gates
 from threadfold.errors import Unavailable
 
 APPROVE = {"decisions": [{"type": "approve"}]}
@@ -36,14 +36,8 @@ def thread_of(api, settings, gates):
 def send_and_hold(thread, gates, place, **body):
     gates.close(place)
     run_id = thread.post("messages/", body or {"content": "Pay"}, 202)["run_id"]
-    wait_at(gates, place)
-    return run_id
-
-
-def wait_at(gates, place):
     gates.wait_for(place)
-    if place == "reply":  # LangGraph starts the next step without waiting for the tool's result to be stored
-        eventually(lambda: not Run.objects.get(status="running").tools_in_flight)
+    return run_id
 
 
 def lose_lease():
@@ -81,7 +75,7 @@ def test_a_run_with_a_tool_in_flight_fails_and_says_so(thread_of, gates, agent):
     lose_lease()
     run = ended(thread, run_id)
     assert (run["status"], thread.status) == ("failed", "failed")
-    assert "during a call of the tool pay" in run["error"]
+    assert f"during {'tools' if agent == 'by_hand' else 'pay'}" in run["error"]
     assert gates.visits == ["decide", "pay"]
     assert thread.post(f"runs/{run_id}/retry/", status=200, wait="true")["status"] == "succeeded"
     assert thread.texts() == ["Pay", "", "Paid", "Done"]
@@ -103,25 +97,6 @@ def test_the_old_process_can_neither_write_nor_call_a_tool_nor_end_the_run(threa
     assert thread.get(f"runs/{run_id}/")["status"] == "running"
     gates.open("reply")
     assert ended(thread, run_id)["status"] == "succeeded"
-    assert gates.visits.count("pay") == 1
-
-
-def test_a_process_that_lost_the_run_just_before_a_tool_does_not_start_it(thread_of, gates, monkeypatch):
-    note = progress._note_tools  # noqa: SLF001
-
-    def frozen_first(*call):
-        gate("about_to_pay")
-        note(*call)
-
-    monkeypatch.setattr(progress, "_note_tools", frozen_first)
-    monkeypatch.setattr(lease, "is_held", lambda run: True)
-    monkeypatch.setattr(lease, "renew", lambda run: True)
-    thread = thread_of("flat")
-    run_id = send_and_hold(thread, gates, "about_to_pay")
-    lose_lease()
-    assert ended(thread, run_id)["status"] == "succeeded"
-    gates.open("about_to_pay")
-    eventually(no_thread_runs)
     assert gates.visits.count("pay") == 1
 
 
@@ -152,7 +127,7 @@ def test_an_answer_that_a_node_was_acting_on_is_not_given_again(thread_of, gates
     thread.say("Pay")
     run_id = send_and_hold(thread, gates, "pay", resume="yes")
     lose_lease()
-    assert "acting on your answer" in ended(thread, run_id)["error"]
+    assert "during ask" in ended(thread, run_id)["error"]
     assert gates.visits == ["pay"]
 
 
@@ -192,7 +167,7 @@ def test_restarts_are_bounded(thread_of, gates, settings):
     run_id = send_and_hold(thread, gates, "decide")
     gates.close("reply")
     lose_lease()
-    wait_at(gates, "reply")
+    gates.wait_for("reply")
     lose_lease()
     assert "2 times" in ended(thread, run_id)["error"]
 
@@ -237,15 +212,16 @@ def test_at_whichever_write_a_run_is_cut_off_an_approved_tool_runs_at_most_once(
         if not Run.objects.get(pk=run_id).active:
             break
         lose_lease()
-        error, paid = ended(thread, run_id)["error"], gates.visits.count("pay") - paid_before
+        error = ended(thread, run_id)["error"]
         endings.append(error)
         if thread.get("messages/")["paused_before"]:  # a checkpoint overtook the last result before it
             thread.say(**{"continue": True})
-            paid = gates.visits.count("pay") - paid_before
+        if error and "during pay" in error:
+            assert gates.visits.count("pay") - paid_before <= 1
+            continue
         if error:
-            assert paid <= ("the tool pay" in error)
-        else:
-            assert (paid, thread.texts()) == (1, ["Pay", "", "Paid", "Done"])
+            thread.post(f"runs/{run_id}/retry/", status=200, wait="true")
+        assert (gates.visits.count("pay") - paid_before, thread.texts()) == (1, ["Pay", "", "Paid", "Done"])
     assert 0 < endings.count(None) < len(endings)
 
 

@@ -7,7 +7,8 @@ from langchain_core.messages import HumanMessage
 
 from chat.agents.registry import graph_for
 from chat.engine.lease import RunEnded
-from chat.engine.saver import bind
+from chat.engine.saver import RunStore
+from chat.engine.spec import RunSpec
 from chat.models import Run
 from checkpoints.models import CheckpointHeader, CheckpointWrite
 from tests.support.graphs import T, at, put
@@ -23,7 +24,7 @@ def test_a_cancelled_run_writes_nothing_more(api, monkeypatch):
     thread = api.create(thread_id="t")
     run_id = thread.post("messages/", {"content": "hi"}, 202)["run_id"]
     run = Run.objects.get()
-    saver = bind(graph_for("chat"), run).checkpointer
+    saver = RunStore(run, RunSpec.of(run), graph_for("chat")).graph.checkpointer
     config = put(saver, at(run.start_ts), {"messages": []})
     saver.put_writes(config, [("messages", [])], "early")
     stored = (CheckpointHeader.objects.count(), CheckpointWrite.objects.count())

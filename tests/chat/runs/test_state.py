@@ -4,8 +4,9 @@ import base64
 
 from langgraph.pregel._loop import PregelLoop
 
+from chat.engine.edits import Edit, edit_state
+from chat.engine.spec import RunSpec
 from chat.models import Run
-from chat.turns.edits import edit_state
 from checkpoints.models import CheckpointHeader
 from tests.support import graphs
 from tests.support.pausing import call, done, faults
@@ -45,7 +46,9 @@ def test_an_edit_of_the_state_is_a_branch_that_waits_to_be_continued(host):
     assert thread.texts() == ["hi", "750 ['quote', 'me']"]
     assert thread.texts(head=old) == ["hi", "900 ['quote']"]
 
-    edit_state(Workflow.objects.get(), {"log": ["only"]}, as_node="n0", replace=True)
+    edit_state(
+        Workflow.objects.get(), RunSpec("budgeting"), Edit({"log": ["only"]}, as_node="n0", replace=True)
+    )
     thread.say(**GO_ON)
     assert thread.texts()[-1] == "750 ['only']"
     thread.post("state/", {"values": {"budget": 1}})
@@ -127,6 +130,6 @@ def test_a_graph_can_call_subgraphs_that_save_nothing(host):
 
 
 def test_langgraph_still_needs_the_private_attribute_that_is_set_for_such_subgraphs(host, monkeypatch):
-    """If this fails, LangGraph has mended its fault or renamed the attribute. See `chat.engine.stateless`."""
+    """If this fails, LangGraph has mended its fault or renamed the attribute. See `internals.graphs`."""
     monkeypatch.delattr(PregelLoop, "_put_checkpoint_fut")
     assert "no attribute '_put_checkpoint_fut'" in host("stateless").say("hi")["error"]

@@ -91,7 +91,7 @@ def test_after_any_turn_the_agents_state_is_the_branch_that_is_shown(thread, see
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 def test_an_outside_graphs_first_message_can_be_replaced(saver, api, durability):
     say(graphs.echo.compile(saver), "Say 1", durability=durability)
-    thread = api.thread()
+    thread = api.thread().hosted_by()
     thread.say("Say 2", replace_message_id=thread.messages()[0]["message_id"])
     assert thread.texts() == state(thread) == ["Say 2", "2"]
     assert [texts(each["messages"]) for each in thread.branches(thread.messages()[0])] == [["Say 1", "1"]]
@@ -99,7 +99,7 @@ def test_an_outside_graphs_first_message_can_be_replaced(saver, api, durability)
 
 def test_a_message_that_shares_its_checkpoint_can_be_replaced(saver, api):
     put(saver, T, {"messages": said("Say a", "a", "Say b", "b"), "theirs": {"kept": 1}})
-    thread = api.thread()
+    thread = api.thread().hosted_by()
     thread.say("Say c", replace_message_id="Say b")
     assert thread.texts() == state(thread) == ["Say a", "a", "Say c", "c"]
     assert [texts(each["messages"]) for each in thread.branches(thread.message("Say c"))] == [["Say b", "b"]]
@@ -113,7 +113,7 @@ def test_a_conversation_posted_as_plain_json_can_be_continued(thread):
         {"messages": [{"role": "user", "content": "hi"}, {"role": "assistant", "content": "hello"}]},
     )
     before = thread.messages()
-    thread.say("Say 1")
+    thread.hosted_by().say("Say 1")
     assert thread.messages()[:2] == before
     assert thread.texts() == ["hi", "hello", "Say 1", "1"]
 
@@ -127,7 +127,7 @@ def test_a_state_that_does_not_suit_the_agent_is_refused_and_unchanged(api):
         (PAST, {"counter": 1}),
         (PAST, {"ui_chat_log": [{"message_type": "user", "content": "hi"}]}),
     ]:
-        thread = api.create()
+        thread = api.create(agent="chat")
         thread.put(thread_ts, None, values)
         assert thread.say("hi", 409)["code"] == "not_resumable"
         stored = CheckpointHeader.objects.filter(workflow=thread.id)
@@ -141,6 +141,9 @@ def test_it_rejects_a_bad_turn(thread):
         ({"content": "x" * 200_001}, "content"),
         ({"content": "hi", "resume_checkpoint_ts": "unknown"}, "resume_checkpoint_ts"),
         ({"content": "hi", "replace_message_id": "unknown"}, "replace_message_id"),
+        ({"content": "hi", "contxt": {}}, "body"),
+        ({"content": "hi", "config": {"recursion_limit": "many"}}, "config"),
+        ({"content": "hi", "input": {}}, "input"),
         ({"content": "hi", "additional_context": "file"}, "additional_context"),
     ]:
         assert list(thread.post("messages/", body, 400)["fields"]) == [field]
@@ -228,7 +231,7 @@ def test_a_dangling_call_gets_a_result_before_the_next_message(saver, api):
         T,
         {"messages": [HumanMessage("hi", id="1"), calls(("weather", {})).model_copy(update={"id": "2"})]},
     )
-    api.thread().say("Say 1")
+    api.thread().hosted_by().say("Say 1")
     assert [each["message_type"] for each in api.thread().messages()] == [
         "user",
         "agent",

@@ -10,9 +10,9 @@ from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Overwrite, Send
 
 from checkpoints.api import checkpoints as checkpoint_routes
+from checkpoints.execution.tasks import tasks_from
 from checkpoints.inspector import states
 from checkpoints.inspector import steps as model
-from checkpoints.inspector.tasks import tasks_from
 from checkpoints.models import CheckpointBlob
 from checkpoints.store.reader import Reader
 from tests.support.api import said, set_flag

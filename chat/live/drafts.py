@@ -25,7 +25,9 @@ class Drafts:
         self._saved = (run.draft_id, run.draft)
         self._next_save = 0.0
 
-    def add(self, chunk: AIMessageChunk) -> None:
+    def add(self, chunk: object) -> None:
+        if not isinstance(chunk, AIMessageChunk):
+            return
         message_id, text = storable(str(chunk.id)[:200]), storable(str(chunk.text))
         with self._lock:
             if chunk.chunk_position == "last":

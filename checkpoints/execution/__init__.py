@@ -1,0 +1,1 @@
+"""Which tasks are due, waiting, finished or failed at a checkpoint, and what status follows from that."""
