@@ -10,6 +10,8 @@ from django.urls import URLResolver, get_resolver
 from tests.support.api import Api
 from workflows.models import Share, Workflow
 
+SDK = "/api/langgraph/"
+PUBLIC_IN_SDK = {f"{SDK}ok", f"{SDK}info"}
 PUBLIC = {
     "/accounts/login/",
     "/accounts/logout/",
@@ -62,10 +64,12 @@ def paths(api):
 
 def test_a_stranger_reaches_only_the_public_routes(paths, client):
     assert len(paths) > 50
-    for path in set(paths.values()) - PUBLIC:
+    for path in set(paths.values()) - PUBLIC - PUBLIC_IN_SDK:
         for method in METHODS:
             response = client.generic(method, path)
-            if path.startswith("/api/"):
+            if path.startswith(SDK):
+                assert response.status_code == 401, path
+            elif path.startswith("/api/"):
                 assert (response.status_code, response.json()["code"]) == (401, "not_authenticated"), path
             else:
                 assert "/login/" in response.url, path
@@ -105,7 +109,7 @@ def test_a_reader_sees_what_the_owner_does_and_changes_nothing(paths, api, other
         )
         if not read.streaming:
             forms = re.findall(r'<form[^>]* method="post"[^>]*>', read.text)
-            assert [each for each in forms if "/logout/" not in each and "/copy/" not in each] == [], path
+            assert [each for each in forms if not re.search("/(logout|copy|new)/", each)] == [], path
     assert "private words" in other.client.get(paths["/workflows/<int:id>/"]).text
     assert other.client.get(paths[ATTACHMENT]).getvalue() == b"private file"
     assert graphql(other) == graphql(api)
@@ -159,5 +163,7 @@ def test_every_write_with_a_login_needs_a_csrf_token(paths, user):
     client.force_login(user)
     client.get("/")  # for the cookie, without which the token is not even looked for
     statuses = {path: client.post(path, "{}", "application/json").status_code for path in paths.values()}
-    unchecked = {path for path, status in statuses.items() if status != 403}
+    in_sdk = {path for path in statuses if path.startswith(SDK)} - PUBLIC_IN_SDK
+    assert {statuses[path] for path in in_sdk} == {401}  # a login is worth nothing there
+    unchecked = {path for path, status in statuses.items() if status != 403} - in_sdk
     assert unchecked == {"/api/v1/", "/api/v1/schema/", "/api/v1/docs/"}  # none of these takes a POST

@@ -59,7 +59,7 @@ REFUSED = {
 
 
 def thread_of(api, history):
-    thread = api.create()
+    thread = api.create(agent="chat")
     thread.put(ROOT, None, {"messages": history})
     return thread
 

@@ -32,7 +32,7 @@ def test_a_tools_failure_names_its_node_and_does_not_blame_the_provider(api, cli
     run = thread.say('Call book {"city": "Oslo"}')
     assert run["error"] == "The agent failed with TimeoutError: No answer from Oslo"
     client.force_login(api.user)
-    assert "<code>travel › tools</code>" in client.get(f"/workflows/{thread.id}/").text
+    assert "“travel › tools”" in client.get(f"/workflows/{thread.id}/").text
 
 
 def test_the_offline_model_reads_a_long_line_in_one_pass():

@@ -89,7 +89,7 @@ def test_a_failure_in_mid_reply_keeps_the_text_and_names_its_cause(api, provider
     thread = api.create()
     run = thread.say("hi")
     assert run["error"] == error
-    assert all(text in page(thread) for text in ("Half of it", error, "<code>model</code>", "Try again"))
+    assert all(text in page(thread) for text in ("Half of it", error, "“model”", "Try again"))
     thread.post(f"runs/{run['run_id']}/retry/", status=200, wait="true")
     assert thread.texts() == ["hi", "Done."]
     assert "Half of it" not in page(thread)
@@ -103,7 +103,7 @@ def test_a_page_opened_in_mid_reply_has_the_text_so_far_and_stop_keeps_it(api, p
         run_id = thread.post("messages/", {"content": "hi"}, 202)["run_id"]
         token = until(content="two")[-1]
     assert token["offset"] == 6
-    eventually(lambda: f'"{token["message_id"]}">One 🙂 two</p>' in page(thread))
+    eventually(lambda: f'"{token["message_id"]}" data-text="One 🙂 two"' in page(thread))
     thread.post(f"runs/{run_id}/cancel/", status=200)
     assert all(text in page(thread) for text in ("One 🙂 two", "You stopped this answer.", "Try again"))
     assert thread.texts() == ["hi"]

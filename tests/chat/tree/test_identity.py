@@ -91,7 +91,7 @@ def test_a_reply_that_shares_an_id_can_be_regenerated(api, saver):
     graphs.put(
         saver, first, {"messages": [*replies, HumanMessage("Say b", id="2"), AIMessage("two", id="x")]}
     )
-    thread = api.thread()
+    thread = api.thread().hosted_by()
     thread.say(replace_message_id=thread.message("two")["message_id"])
     assert thread.texts() == ["Say a", "one", "Say b", "b"]
 

@@ -16,9 +16,9 @@ def low_limit(settings):
     settings.THREADFOLD_MAX_ITEMS = 1000
 
 
-def test_items_are_counted_in_utf_16():
+def test_utf_16_is_refused_since_its_items_could_not_be_counted():
     text = json.dumps(["\u2200", *MANY], ensure_ascii=False)  # one byte of this character is a quote's
-    with pytest.raises(Invalid, match="1,000 items"):
+    with pytest.raises(Invalid, match="not valid JSON"):
         parse_json("body", text.encode("utf-16"))
 
 

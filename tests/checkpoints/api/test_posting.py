@@ -181,5 +181,5 @@ def test_no_read_builds_an_object_from_a_clients_bytes(api, saver, admin_client,
                 admin_client.get(f"/admin/checkpoints/{model._meta.model_name}/{row.pk}/change/").status_code
                 == 200
             )
-    assert thread.say("go on", 409)["code"] == "not_resumable"
+    assert thread.hosted_by().say("go on", 409)["code"] == "not_resumable"
     assert list(tmp_path.iterdir()) == []

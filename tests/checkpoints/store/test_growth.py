@@ -184,7 +184,7 @@ def serialised(monkeypatch):
 def test_a_hosted_turn_serialises_only_its_new_messages(api, saver, serialised):
     put(saver, T, {"messages": [(HumanMessage, AIMessage)[n % 2]("a", id=str(n)) for n in range(500)]})
     serialised()
-    api.thread().say("Say more")
+    api.thread().hosted_by().say("Say more")
     assert serialised() < 20
     assert api.thread().texts()[-2:] == ["Say more", "more"]
 

@@ -70,7 +70,7 @@ def test_it_copies_forks_subgraphs_and_writes_and_they_resume(source, saver, api
     )
     assert len(say(graphs.delta_echo.compile(saver), "Say 4", delta)["messages"]) == 10
     assert api.thread("delta").texts() == [text for n in range(5) for text in (f"Say {n}", str(n))]
-    assert api.thread().say("Say 5")["status"] == "succeeded"
+    assert api.thread().hosted_by().say("Say 5")["status"] == "succeeded"
     assert api.thread().texts() == ["Say 1", "1", "Say 3", "3", "Say 5", "5"]
 
 
