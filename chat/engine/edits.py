@@ -1,7 +1,7 @@
 """Editing a hosted agent's state. The edit is a new branch, which waits to be continued."""
 
+import dataclasses
 import uuid
-from dataclasses import dataclass
 from typing import Any
 
 from langgraph.constants import END, START
@@ -26,7 +26,7 @@ from threadfold.errors import Invalid
 from workflows.models import Workflow
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Edit:
     values: dict[str, Any]  # by channel, as JSON
     checkpoint_id: str | None = None  # by default the newest of the namespace
@@ -53,7 +53,7 @@ def edit_state(workflow: Workflow, spec: RunSpec, edit: Edit, run_id: uuid.UUID 
         else:
             step = thread.step(base or Fork(thread, None).write({}))
             head = _write_edit(thread, graph, step, step, edit)
-        start_at(run, head, RunSpec(**vars(spec) | {"kind": RunKind.RESUME}))
+        start_at(run, head, dataclasses.replace(spec, kind=RunKind.RESUME))
         run.save(force_insert=True)
         lifecycle.end(run, Run.Status.SUCCEEDED, paused=bool(thread.step(head).unfinished))
         return head.thread_ts

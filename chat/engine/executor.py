@@ -69,7 +69,7 @@ def _supervise(attempt: Attempt) -> bool:
 @connections.with_db_connection
 def _prepare_next_in_line(run_id: uuid.UUID | str) -> uuid.UUID | None:
     """Find the checkpoint of the oldest enqueued run of this run's workflow, if none is ahead of it."""
-    active = Run.objects.filter(workflow__runs=run_id, status__in=ACTIVE_STATUSES).order_by(
+    active = Run.objects.filter(workflow__runs__id=run_id, status__in=ACTIVE_STATUSES).order_by(
         "enqueued", "created_at"
     )
     run = active.first()

@@ -57,8 +57,9 @@ class GraphStore(LocalStore):
     def __init__(self, owner_id: Any, graph: Pregel, namespace: str = "", saver: type[Saver] = Saver) -> None:
         super().__init__(owner_id)
         self._namespace = namespace
-        self.graph: Any = with_saver(graph, saver(self, _StrictSerializer(allowed_msgpack_modules=None)))
-        self.serializer = Serializer(self.graph.checkpointer.serde)
+        bound: Any = with_saver(graph, saver(self, _StrictSerializer(allowed_msgpack_modules=None)))
+        self.graph = bound
+        self.serializer = Serializer(bound.checkpointer.serde)
 
     def get(self, address: Address) -> Record | None:
         record = self.stored(address)

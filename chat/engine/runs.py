@@ -38,7 +38,7 @@ def start(workflow: Workflow, spec: RunSpec, run_id: uuid.UUID | None = None) ->
             answers = interrupts.answers_by_id(
                 spec.resume, [*step.open_interrupts, *answered] if step else []
             )
-            spec = replace(spec, resume=answers, checkpoint_id=header and header.thread_ts)
+            spec = replace(spec, resume=answers, checkpoint_id=header.thread_ts if header else None)
         return queue(thread, admit(thread), spec)
 
 

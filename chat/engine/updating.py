@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 from django.db import Error
 from django.utils.functional import cached_property
@@ -91,7 +91,7 @@ class Fork(GraphStore):
         """Write a child as if the node had set `values`. Its edges and `writes` make nodes due."""
         self._keeps_due = False
         graph = with_writing_node(self.graph, _OTHER_TASKS)
-        others = [StateUpdate(writes, _OTHER_TASKS)] if writes else []
+        others = [StateUpdate(cast("Any", writes), _OTHER_TASKS)] if writes else []
         return self._update(graph, [StateUpdate(self._replacing(values), node), *others])
 
     def _replacing(self, values: dict[str, Any]) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def current_status(workflow: Workflow, ended: Run | None = None) -> Status:
     conversation = Conversation(workflow)
     tip = conversation.tip(ended.head_ts or None if ended else None)
     if tip is None or (ended and not ended.head_ts):
-        return progress([], ended and ended.outcome).status
+        return progress([], ended.outcome if ended else None).status
     return pending_step(conversation.reader, tip.header).progress(question_is_open=bool(tip.asking)).status
 
 

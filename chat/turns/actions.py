@@ -40,11 +40,11 @@ def start(workflow: Workflow, turn: Turn) -> Run:
         _check_context(thread.graph, turn.context)
         conversation = Conversation(thread.workflow)
         header = thread.head(turn.resume_checkpoint_ts)
-        tip = header and conversation.tip(header.thread_ts)
+        tip = conversation.tip(header.thread_ts) if header else None
         replaced = _replaced(conversation, tip, turn)
         answer = answer_message(conversation, tip, turn, replaced) if turn.clarification_answer else None
         run = runs.admit(thread)
-        step = header and thread.step(header)
+        step = thread.step(header) if header else None
         if turn.input is not None:
             spec = replace(spec, kind=RunKind.INPUT, input=turn.input)
         elif turn.go_on:
@@ -55,7 +55,7 @@ def start(workflow: Workflow, turn: Turn) -> Run:
             header = before_reply(thread, replaced)
         else:
             header = _with_message(thread, step, replaced, answer or _message(turn, replaced))
-        return runs.queue(thread, run, replace(spec, checkpoint_id=header and header.thread_ts))
+        return runs.queue(thread, run, replace(spec, checkpoint_id=header.thread_ts if header else None))
 
 
 def _spec(workflow: Workflow, turn: Turn) -> RunSpec:
@@ -67,7 +67,7 @@ def _spec(workflow: Workflow, turn: Turn) -> RunSpec:
             entry = _replaced(conversation, conversation.tip(turn.resume_checkpoint_ts), turn)
         except NotFound as error:
             raise Invalid(str(error), field="resume_checkpoint_ts") from None
-        work = entry and entry.thread_ts
+        work = entry.thread_ts if entry else None
     given: dict[str, Any] = {"config": turn.config, "context": turn.context, "metadata": turn.metadata}
     given = {name: value for name, value in given.items() if value is not None}
     spec = replace(next_spec(workflow, work), **given)

@@ -38,4 +38,4 @@ def hosted_copy(
         if header and MESSAGES in graph.channels:
             chat_fork(thread, header)  # refuses a state that this agent cannot read
         thread.workflow.set_fields(title=str(source)[: MAX_ID_LENGTH - len(_SUFFIX)] + _SUFFIX)
-        return thread.workflow, header and header.thread_ts
+        return thread.workflow, header.thread_ts if header else None
