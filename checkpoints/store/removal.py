@@ -16,7 +16,7 @@ from checkpoints.store.chunks.writing import delete_unused
 from checkpoints.store.fold import unlisted
 from checkpoints.store.reader import Reader
 from checkpoints.store.signals import tell_of_rewrite
-from checkpoints.store.threads import delete_if_empty
+from checkpoints.store.threads import delete_if_empty, locked_thread
 from threadfold.errors import RemovalRefused
 from threadfold.records import Record
 from workflows.db import connections, statements
@@ -63,8 +63,8 @@ def remove_leftovers(owner_id: Any, refused: Record) -> None:
     Its pending writes, and the subgraphs that its step called, can have arrived before it.
     """
     with connections.write_transaction():
-        workflow, created = Workflow.objects.for_thread(owner_id, refused.thread_id)
-        workflow.reload(lock=True)
+        created = Workflow.objects.for_thread(owner_id, refused.thread_id)[1]
+        workflow = locked_thread(owner_id, refused.thread_id, create=True)  # another refusal may delete it
         if Reader(workflow, None).find(refused.thread_ts, refused.checkpoint_ns):
             return
         deletions.remember(workflow, [(refused.checkpoint_ns, refused.thread_ts)])

@@ -17,7 +17,8 @@ from langgraph.checkpoint.base import (
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from threadfold.cache import cache
-from threadfold.errors import Invalid
+from threadfold.errors import Deleted, Invalid
+from threadfold.leftovers import Leftovers
 from threadfold.records import Address, Record, Search, Store, Write
 from threadfold.serializer import Serializer
 from threadfold.values import size_of
@@ -30,6 +31,7 @@ class Saver(BaseCheckpointSaver[Any]):
     def __init__(self, store: Store, serde: SerializerProtocol | None) -> None:
         super().__init__(serde=serde)
         self._store = store
+        self._leftovers = Leftovers(store)
         self._scope = object()  # of what it keeps in the cache for its own serialiser
 
     @property
@@ -37,7 +39,9 @@ class Saver(BaseCheckpointSaver[Any]):
         return Serializer(self.serde, self._scope)  # LangGraph copies a saver and swaps its `serde`
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        record = self._store.get(_address(config))
+        address = _address(config)
+        self._leftovers.went_on(address)
+        record = self._store.get(address)
         return self._load(record) if record else None
 
     def list(
@@ -97,9 +101,7 @@ class Saver(BaseCheckpointSaver[Any]):
     def put_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
-        self._store.put_writes(
-            _address(config), _dump_writes(self._serializer, config, writes, task_id, task_path)
-        )
+        self._put_writes(_address(config), _dump_writes(self._serializer, config, writes, task_id, task_path))
 
     def delete_thread(self, thread_id: str) -> None:
         self._store.delete_thread(str(thread_id))
@@ -160,7 +162,7 @@ class Saver(BaseCheckpointSaver[Any]):
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         dumped = _dump_writes(self._serializer, config, writes, task_id, task_path)
-        await asyncio.to_thread(self._store.put_writes, _address(config), dumped)
+        await asyncio.to_thread(self._put_writes, _address(config), dumped)
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)
@@ -177,8 +179,20 @@ class Saver(BaseCheckpointSaver[Any]):
     def _put(self, serializer: Serializer, record: Record) -> RunnableConfig:
         if serializer.encrypts:
             self._encrypt(serializer, record)
-        self._store.put(record)
+        address = Address(record.thread_id, record.checkpoint_ns, record.thread_ts)
+        try:
+            self._store.put(record)
+        except Deleted:
+            self._leftovers.note(address, refused=True)
+            raise
+        self._leftovers.went_on(address)
+        if record.checkpoint_ns and (caller := _caller(serializer, record)):
+            self._leftovers.note(Address(record.thread_id, "", caller))
         return _config(record, record.thread_ts)
+
+    def _put_writes(self, address: Address, writes: Sequence[Write]) -> None:
+        self._store.put_writes(address, writes)
+        self._leftovers.note(address)
 
     def _encrypt(self, serializer: Serializer, record: Record) -> None:
         lineage = (record.thread_id, record.checkpoint_ns)
@@ -243,6 +257,13 @@ def _dump_writes(
         item = serializer.encrypt(serializer.dump_at(address, channel, value))
         dumped.append(Write(task_path, task_id, WRITES_IDX_MAP.get(channel, idx), channel, item))
     return dumped
+
+
+def _caller(serializer: Serializer, record: Record) -> str | None:
+    """The top-level checkpoint whose step runs this subgraph."""
+    item = record.metadata.get("parents")
+    parents = item and serializer.load_fields({"parents": item})["parents"]
+    return _text(parents.get("")) if isinstance(parents, dict) else None
 
 
 def _address(config: RunnableConfig) -> Address:

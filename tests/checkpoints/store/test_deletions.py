@@ -65,6 +65,31 @@ def test_a_running_agent_is_stopped(new_saver, api, delete, durability):
     assert "afresh" in api.thread().texts()
 
 
+@pytest.mark.parametrize("refused_first", [True, False])
+def test_what_a_run_stored_ahead_of_its_checkpoints_goes_too(new_saver, api, refused_first):
+    """LangGraph never sends checkpoints 3 and 4, once 2 has been refused."""
+    saver = new_saver()
+    first = put(saver, T, {"said": "swordfish"}, id="1")
+    delete_workflow(api)
+
+    def refuse():
+        with pytest.raises(Deleted):
+            put(saver, first, {"said": "swordfish"}, id="2")
+
+    def run_ahead():
+        saver.put_writes(at("3"), [("said", "swordfish")], "task")
+        subgraph = {"configurable": {"thread_id": "t", "checkpoint_ns": "inner:task"}}
+        put(saver, subgraph, {"said": "swordfish"}, {"parents": {"": "4"}}, id="5")
+
+    for act in (refuse, run_ahead) if refused_first else (run_ahead, refuse):
+        act()
+    assert (tables_with("swordfish"), Workflow.objects.count()) == (set(), 0)
+
+    assert saver.get_tuple(T) is None
+    saver.put_writes(at("6"), [("said", "afresh")], "task")
+    assert len(saver.get_tuple(put(saver, T, {}, id="6")).pending_writes) == 1
+
+
 def test_posts_that_continue_a_deleted_checkpoint_are_refused(api):
     old = api.create(thread_id="t")
     old.put("1", None, {"messages": said("hi")})
