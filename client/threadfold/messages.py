@@ -18,6 +18,7 @@ _TAGS: dict[type, int] = {
     kind: tag for tag, kind in enumerate((HumanMessage, AIMessage, ToolMessage, SystemMessage))
 }
 _FIELDS = attrgetter("__dict__", "__pydantic_extra__")
+_BATCH = 200
 
 
 class Dumped(NamedTuple):
@@ -60,9 +61,13 @@ def dump_messages(messages: list[Any], before: Dumped, dump: Callable[[Any], Ite
 
 
 def _starts_alike(messages: list[Any], before: Dumped) -> bool:
-    """The usual case, in one call."""
-    now = _fingerprints(messages)
-    return now is not None and len(now) == before.ends[len(messages)] and before.fingerprints.startswith(now)
+    """The usual case, checked a batch at a time so that a long list needs no second copy in memory."""
+    for first in range(0, len(messages), _BATCH):
+        batch = messages[first : first + _BATCH]
+        now, start, end = _fingerprints(batch), before.ends[first], before.ends[first + len(batch)]
+        if now is None or len(now) != end - start or not before.fingerprints.startswith(now, start):
+            return False
+    return True
 
 
 def _fingerprint(message: Any) -> bytes:
@@ -81,5 +86,5 @@ def _fingerprints(messages: list[Any]) -> memoryview | None:
         packed = ormsgpack.packb(parts, option=PLAIN_ONLY)
     except (KeyError, ormsgpack.MsgpackEncodeError):
         return None
-    header = 1 if len(parts) < 16 else 3 if len(parts) < 2**16 else 5  # which holds the list's length
+    header = 1 if len(parts) < 16 else 3  # which holds the list's length
     return memoryview(packed)[header:]
