@@ -15,18 +15,20 @@ _HEADER = columns(CheckpointHeader, "h")
 # What a write needs of its workflow. The other fields load on first use.
 _WORKFLOW = """id, owner_id, thread_id, title, status, incremental, newest_ts, halted_ts, has_orphans,
     message_channel, index_stale, generation, write_count, packed"""
+_NEXT_HEADER_ID = "nextval(pg_get_serial_sequence('checkpoints_checkpointheader', 'id'))"
 
 
 @cache
 def open_workflow(vendor: str) -> str:
     """Locks the workflow and, in the same round trip, learns what a write needs to know."""
     bytewise = 'COLLATE "C"' if vendor == "postgresql" else ""
+    next_id = _NEXT_HEADER_ID if vendor == "postgresql" else "NULL"
     return f"""
     UPDATE workflows_workflow
     SET updated_at = %(now)s, write_count = write_count + 1,
         newest_ts = CASE WHEN newest_ts < %(top_ts)s {bytewise} THEN %(top_ts)s ELSE newest_ts END
     WHERE owner_id = %(owner_id)s AND thread_id = %(thread_id)s
-    RETURNING {_WORKFLOW},
+    RETURNING {_WORKFLOW}, {next_id} AS header_id,
         (SELECT everyone FROM {get_waffle_flag_model()._meta.db_table} WHERE name = %(flag)s) AS flag_is_on,
         (SELECT h.id FROM checkpoints_checkpointheader h
          WHERE h.workflow_id = workflows_workflow.id AND h.lineage = %(lineage)s

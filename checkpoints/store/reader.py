@@ -4,7 +4,7 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from django.db.models import QuerySet
@@ -15,13 +15,14 @@ from checkpoints.encoding.pending import WriteData, writes_in
 from checkpoints.models import CheckpointHeader, LegacyCheckpoint, lineage_of, unreadable
 from checkpoints.packing.unpacking import unpack, unpack_by_id
 from checkpoints.store import queries
-from checkpoints.store.ancestry import links_above, parents_first
+from checkpoints.store.ancestry import Link, links_above, parents_first
 from checkpoints.store.chunks.reading import Payloads
 from checkpoints.store.fold import SUPERSEDED, fold, members
+from threadfold.cache import cache
 from threadfold.edits import APPEND, Edit, apply, new_items, only_appends
 from threadfold.errors import BrokenChain, NotFound
 from threadfold.records import History, Write
-from threadfold.values import Item, State, Value, content_of
+from threadfold.values import Item, State, Value, content_of, size_of
 from workflows.db import statements
 from workflows.db.batches import batches
 from workflows.flags import Flag, is_on
@@ -182,11 +183,11 @@ class Reader:
         seeds: State = {}
         path: list[str] = []  # the ancestors' ids, nearest first
         lengths: dict[str, int] = {}  # of the path from each channel's snapshot on
-        wanted, keys_in = set(channels), cache(json.loads)
+        wanted, keys_in = set(channels), lru_cache(json.loads)
         for link in links_above(header):
             path.append(link.thread_ts)
             if link.channel_keys is None or not wanted.isdisjoint(keys_in(link.channel_keys)):
-                found = self.values(self.get(link.thread_ts, header.checkpoint_ns), wanted)
+                found = self._snapshots(header, link, wanted)
                 seeds.update(found)
                 lengths.update(dict.fromkeys(found, len(path)))
                 wanted -= found.keys()
@@ -199,6 +200,15 @@ class Reader:
             for thread_ts, writes in self._writes(header.lineage, path[:length], alike).items():
                 since[thread_ts] += [write for write in writes if write.channel in alike]
         return History(seeds, [write for at in reversed(path) if at in since for write in sorted(since[at])])
+
+    def _snapshots(self, header: CheckpointHeader, ancestor: Link, channels: set[str]) -> State:
+        """Many runs in a row start from the same snapshot, so the last one that was folded is kept."""
+        key = ("snapshots", self.workflow.generation, header.lineage, frozenset(channels))
+        place, values = cache.get(key) or (None, {})
+        if place != ancestor or header.has_legacy:  # the flags may ask for the legacy row
+            values = self.values(self.get(ancestor.thread_ts, header.checkpoint_ns), channels)
+            cache.keep(key, (ancestor, values), size_of(values, 48))
+        return values
 
     def edits(self, headers: Sequence[CheckpointHeader]) -> dict[int, dict[str, Edit]]:
         """By header id: what its own blobs do to each channel."""

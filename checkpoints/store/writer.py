@@ -1,9 +1,11 @@
 """The one write path. Savers, REST posts and importers all store a checkpoint through `write`."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from django.db import IntegrityError
 from django.utils import timezone
 from django.utils.functional import cached_property
 
@@ -57,6 +59,7 @@ class _Opened(NamedTuple):
     workflow: Workflow  # locked
     also_legacy: bool  # a flag asks for a legacy checkpoint beside the blobs
     parent_id: int | None
+    header_id: int | None  # on PostgreSQL, reserved for the new header
 
 
 @metrics.timed_write("checkpoint")
@@ -74,6 +77,8 @@ def write(
     """
     _check_ids(record)
     try:
+        with suppress(IntegrityError):  # see `_insert_header`; the second try has no cached parent
+            return _write(owner_id, record, resolve, current_thread, create)
         return _write(owner_id, record, resolve, current_thread, create)
     except Deleted:
         remove_leftovers(owner_id, record)
@@ -99,7 +104,7 @@ def _write(
         if not (record.checkpoint_ns or content.is_copy):
             _check_new_messages(base, content)
         header = _new_header(opened, record, base, content, current_thread)
-        if not _store(workflow, header, record, base, content):
+        if not _store(opened, header, record, base, content, likely_new=bool(cached)):
             return _repeat(Reader(workflow, None), record, content.state)
     if not base.errors:  # for the write of its child, and the read that begins the next run
         known = {**base.values, **content.values}
@@ -131,18 +136,17 @@ def _new_header(
 
 
 def _store(
-    workflow: Workflow, header: CheckpointHeader, record: Record, base: Base, content: Content
+    opened: _Opened, header: CheckpointHeader, record: Record, base: Base, content: Content, likely_new: bool
 ) -> bool:
     """Gives `False`, and stores nothing, if the workflow already has a checkpoint with this id."""
-    blobs = Blobs()
+    workflow, blobs = opened.workflow, Blobs()
     if header.has_blobs:
         blobs = derive(base, content.values, content.superseded, content.channel_keys)
     contents = HeaderContents(record.fields, record.metadata, blobs.sources)
     header.body = contents.encoded()
-    inserted = statements.insert_rows(CheckpointHeader, [statements.row_of(header)], _UNLESS_STORED)
-    if not inserted:
+    header.pk = _insert_header(header, opened.header_id, likely_new)
+    if header.pk is None:
         return False
-    [(header.pk,)] = inserted
     legacy_size = header.full_size if header.has_legacy else 0
     blobs_size = sum(len(blob.edit.data) for blob in blobs.new)
     quota.admit(workflow.owner_id, len(header.body) + legacy_size + blobs_size)
@@ -155,6 +159,20 @@ def _store(
     step = Step(header, base.state if base.header else None, content.state, content.superseded)
     checkpoint_written.send(None, workflow=workflow, step=step)
     return True
+
+
+def _insert_header(header: CheckpointHeader, reserved_id: int | None, likely_new: bool) -> int | None:
+    """Gives its row id, or `None` if the checkpoint is stored already.
+
+    The first child of a checkpoint that this process wrote is almost always new, so its header is sent with
+    its blobs to save a round trip. If another process has stored it, that raises `IntegrityError`.
+    """
+    row = statements.row_of(header) | ({"id": reserved_id} if reserved_id else {})
+    if reserved_id and likely_new:
+        statements.insert_rows_later(CheckpointHeader, [row])
+        return reserved_id
+    inserted = statements.insert_rows(CheckpointHeader, [row], _UNLESS_STORED)
+    return inserted[0][0] if inserted else None
 
 
 def _check_ids(record: Record) -> None:
@@ -203,7 +221,7 @@ def _open(owner_id: Any, record: Record, create: bool) -> _Opened:
         create_thread(owner_id, record.thread_id, allowed=create)
     [row] = rows
     blobs_only = row["flag_is_on"] or is_on(Flag.WRITE_INCREMENTAL_ONLY, owner_id)
-    return _Opened(opened_for_writing(row), not blobs_only, row["parent_id"])
+    return _Opened(opened_for_writing(row), not blobs_only, row["parent_id"], row["header_id"])
 
 
 def _read_base(workflow: Workflow, record: Record) -> Base:

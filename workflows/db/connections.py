@@ -38,7 +38,7 @@ def with_db_connection(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def with_connection(*args: P.args, **kwargs: P.kwargs) -> R:
         try:
-            with explaining(), borrowed_connection():
+            with explaining(), borrowed_connection(caller_retries=True):
                 return function(*args, **kwargs)
         except Unavailable as error:
             if isinstance(error, failures.TimedOut) or current().in_atomic_block:
@@ -51,8 +51,11 @@ def with_db_connection(function: Callable[P, R]) -> Callable[P, R]:
 
 
 @contextmanager
-def borrowed_connection() -> Iterator[None]:
-    """Lend this thread a connection for the block, unless it has one."""
+def borrowed_connection(*, caller_retries: bool = False) -> Iterator[None]:
+    """Lend this thread a connection for the block, unless it has one.
+
+    If the `caller_retries` after a lost connection, one that has just been used is not checked first.
+    """
     own = current()
     if own.connection is not None:
         yield
@@ -62,6 +65,7 @@ def borrowed_connection() -> Iterator[None]:
     except IndexError:
         lent = connections.create_connection(DEFAULT_DB_ALIAS)
         lent.inc_thread_sharing()
+    lent.caller_retries = caller_retries  # type: ignore[attr-defined]
     connections[DEFAULT_DB_ALIAS] = lent
     try:
         yield

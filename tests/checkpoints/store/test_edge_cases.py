@@ -1,8 +1,9 @@
 import base64
-import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import pytest
+from cachetools import LRUCache
 from django.db import IntegrityError, connection
 
 from checkpoints.models import CheckpointBlob, CheckpointHeader
@@ -10,8 +11,9 @@ from checkpoints.store.local import LocalStore
 from checkpoints.store.signals import checkpoint_written
 from tests.support.api import append, command, eventually, said
 from tests.support.graphs import T, at, put
+from threadfold.cache import cache
 from threadfold.edits import APPEND
-from threadfold.errors import CheckpointConflict, UnknownParent
+from threadfold.errors import CheckpointConflict, Deleted, UnknownParent
 from threadfold.records import Record
 from threadfold.values import digest_of
 from workflows.db.connections import with_db_connection, write_transaction
@@ -82,20 +84,18 @@ def test_a_repeat_may_order_its_keys_differently(saver):
     assert CheckpointHeader.objects.count() == 1
 
 
+@pytest.mark.never_packed
 @pytest.mark.parametrize("channel", ["x", "__interrupt__"])
-def test_writes_that_race_the_deletion_of_their_thread_start_a_new_one(saver, channel):
+def test_writes_that_race_the_deletion_of_their_thread_are_refused(saver, channel):
     if connection.vendor != "postgresql":
         pytest.skip("SQLite has one writer at a time")
     config = put(saver, T, {})
-    old = Workflow.objects.get()
-    writer = threading.Thread(target=saver.put_writes, args=[config, [(channel, 1)], "task"])
     waiting = with_db_connection(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
-    with write_transaction():
+    with ThreadPoolExecutor(1) as pool, write_transaction():
         Workflow.objects.get().delete()
-        writer.start()
+        writing = pool.submit(saver.put_writes, config, [(channel, 1)], "task")
         eventually(waiting)
-    writer.join()
-    assert Workflow.objects.exclude(pk=old.pk).get().writes.count() == 1
+    assert (type(writing.exception()), Workflow.objects.count()) == (Deleted, 0)
 
 
 def test_a_repeat_that_waited_for_the_first_write_is_acknowledged(saver):
@@ -108,6 +108,31 @@ def test_a_repeat_that_waited_for_the_first_write_is_acknowledged(saver):
             second = pool.submit(put, saver, root, {"x": 1}, id="twice")
             eventually(lambda: query("SELECT 1 FROM pg_locks WHERE NOT granted"))
         assert second.result() == at("twice")
+
+
+@pytest.mark.parametrize("same_values", [True, False])
+def test_a_child_that_another_process_has_stored_is_recognised(saver, api, monkeypatch, same_values):
+    root = put(saver, T, {"messages": said("a")})
+    with monkeypatch.context() as other_process:
+        other_process.setattr(cache, "_entries", LRUCache(100))
+        put(saver, root, {"messages": said("a", "b")}, id="twice")
+    with nullcontext() if same_values else pytest.raises(CheckpointConflict):
+        put(saver, root, {"messages": said("a", "b" if same_values else "other")}, id="twice")
+    put(saver, at("twice"), {"messages": said("a", "b", "c")}, id="twice and on")
+    assert (CheckpointHeader.objects.filter(thread_ts="twice").count(), api.thread().texts()) == (1, [*"abc"])
+
+
+@pytest.mark.never_packed
+def test_a_run_goes_on_when_the_connection_that_it_has_just_used_is_cut(saver, monkeypatch):
+    if connection.vendor != "postgresql":
+        pytest.skip("SQLite has no connections to cut")
+    monkeypatch.setattr("workflows.db.postgresql.base._JUST_USED_SECONDS", 60)
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+    with ThreadPoolExecutor(1) as pool:
+        root = pool.submit(put, saver, T, {"x": 1}).result()
+        assert query(f"SELECT pg_terminate_backend(pid, 5000) {others}")
+        child = pool.submit(put, saver, root, {"x": 2}).result()
+    assert saver.get(child)["channel_values"] == {"x": 2}
 
 
 def test_a_failure_inside_a_write_keeps_its_own_name(saver):

@@ -160,7 +160,7 @@ def test_a_step_at_any_length_costs_the_same_queries_and_bytes(saver, django_ass
         messages += [HumanMessage(f"Message {n}", id=str(uuid6())) for n in range(count)]
         config, before = put(saver, config, {"messages": messages}), blob_bytes()
         messages.append(AIMessage("You can use the following information.", id=str(uuid6())))
-        with django_assert_num_queries(5 if postgres else 7):  # with BEGIN and COMMIT
+        with django_assert_num_queries(4 if postgres else 7):  # with BEGIN and COMMIT
             config = put(saver, config, {"messages": messages})
         assert blob_bytes() - before < 100
         with django_assert_num_queries(1):
@@ -319,3 +319,21 @@ def test_replaced_metadata_is_found_by_its_new_value(saver, api):
     for name in ("ann", "ben"):
         put(saver, T, {"n": 1}, {"user_id": name}, id="1")
         assert len(api.get("workflows/", **{"metadata.user_id": name})["results"]) == 1
+
+
+@pytest.mark.never_packed
+def test_runs_that_start_from_the_same_snapshot_fold_it_once(saver):
+    def seed(config):
+        with CaptureQueriesContext(connection) as queries:
+            found = saver.get_delta_channel_history(config=config, channels=["log"])["log"]["seed"]
+        return found, any("checkpointblob" in each["sql"] for each in queries)
+
+    first = put(saver, put(saver, T, {"log": ["a"]}), {})
+    second = put(saver, first, {})
+    later = put(saver, put(saver, second, {"log": ["a", "b"]}), {})
+    assert [seed(each) for each in (first, second, later, first)] == [
+        (["a"], True),
+        (["a"], False),
+        (["a", "b"], True),
+        (["a"], True),
+    ]

@@ -8,6 +8,7 @@ from django.db.backends.postgresql import base
 
 _SILENT_SECONDS = 2
 _READ_ONLY_SECONDS = 1  # how long a read-only connection is used before a new one is tried
+_JUST_USED_SECONDS = 0.5
 
 
 class Connection(psycopg.Connection):
@@ -15,8 +16,11 @@ class Connection(psycopg.Connection):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self._opened = time.monotonic()
+        self._opened = self._last_heard = time.monotonic()
         self._being_checked = False
+
+    def was_just_used(self) -> bool:
+        return time.monotonic() < self._last_heard + _JUST_USED_SECONDS
 
     def is_fresh(self) -> bool:
         """Whether it still answers, and is not left over from a time when the server was read-only."""
@@ -40,6 +44,7 @@ class Connection(psycopg.Connection):
             try:
                 ready = yield operation.send(ready)
             except StopIteration as end:
+                self._last_heard = time.monotonic()
                 return end.value
             if not ready and time.monotonic() < last_heard + _SILENT_SECONDS:
                 continue
@@ -58,13 +63,18 @@ class Connection(psycopg.Connection):
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
+    caller_retries = False  # set by `connections.borrowed_connection`
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """What has cut one idle connection has usually cut them all, so all of them are replaced.
 
         `CONN_HEALTH_CHECKS` tries them one by one, with pauses that soon use up the pool's timeout.
+        The check is a round trip, so a saver in the middle of a run does without it.
         """
         connection = super().get_new_connection(conn_params)
-        if isinstance(connection, Connection) and not connection.is_fresh():
+        if not isinstance(connection, Connection) or (self.caller_retries and connection.was_just_used()):
+            return connection
+        if not connection.is_fresh():
             self.pool.drain()
             self.pool.putconn(connection)
             return super().get_new_connection(conn_params)
