@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from chat.agents.offline import OfflineModel
 from threadfold.errors import Conflict
 
+_OWN_CLASSES = ("openai", "deepseek")
 _ADDRESS = re.compile(r"_(URL|BASE|HOST|ENDPOINT)$")
 _CREDENTIAL = re.compile(r"_(key|token|token_file|profile)$", re.IGNORECASE)
 
@@ -32,28 +33,21 @@ def chat_model(name: str, timeout: float, options_json: str) -> BaseChatModel:
         return OfflineModel()
     provider, _, model_name = name.partition(":")
     if not provider or not model_name:
-        raise AgentUnavailable(
-            f"THREADFOLD_MODEL is {name!r}. Use offline or PROVIDER:NAME, as in ollama:qwen3."
-        )
+        raise AgentUnavailable(f"THREADFOLD_MODEL is {name!r}. Use offline, or PROVIDER:NAME.")
     given = _parsed(options_json)
     for variable, value in variables_of(provider).items():
         if not value:  # Compose passes an unset variable on as empty, which a package takes for its value
             del os.environ[variable]
     settings = {**_defaults(provider, timeout, given), **given}
     try:
-        if provider in ("openai", "deepseek"):
+        if provider in _OWN_CLASSES:
             from chat.agents import openai  # needs the extra
 
             model = openai.model_class(provider)(**{"model": model_name, **settings})
         else:
             model = init_chat_model(model_name, model_provider=provider, **settings)
-    except ModuleNotFoundError as error:
-        package = f"langchain-{provider}" if provider in ("openai", "deepseek") else error.name
-        raise AgentUnavailable(f"THREADFOLD_MODEL is {name!r}, so run: pip install {package}") from error
     except Exception as error:  # each package has errors of its own for a missing key or a wrong option
-        raise AgentUnavailable(
-            f"THREADFOLD_MODEL is {name!r}, which cannot be used: {_words(error)}"
-        ) from None
+        raise AgentUnavailable(f"THREADFOLD_MODEL is {name!r}: {_cause(error, provider)}") from None
     if "stream_chunk_timeout" in type(model).model_fields.keys() - given.keys():
         return model.model_copy(update={"stream_chunk_timeout": timeout})
     return model
@@ -79,9 +73,10 @@ def _defaults(provider: str, timeout: float, given: dict[str, Any]) -> dict[str,
     return {"timeout": timeout}
 
 
-def _words(error: Exception) -> str:
-    """Pydantic's own text would quote the options, and a key among them."""
-    if isinstance(error, ValidationError):
+def _cause(error: Exception, provider: str) -> str:
+    if isinstance(error, ImportError) and provider in _OWN_CLASSES:  # for the others, LangChain says this
+        return f"It needs a package. Install it with: pip install langchain-{provider}"
+    if isinstance(error, ValidationError):  # its own text would quote the options, and a key among them
         return "; ".join(" ".join([*map(str, each["loc"]), each["msg"]]) for each in error.errors())
     return str(error)
 

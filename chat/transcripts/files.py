@@ -127,11 +127,7 @@ def _not_a_conversation(where: str, data: Any) -> Found:
         return Found(where, _Loose("It is a single message. Put a conversation's messages in one list."))
     fields = object_of(data)
     title = first_text(fields, "title", "name")
-    # ChatGPT lists its projects among the conversations.
-    if (
-        title
-        and "id" in fields
-        and not any(each and isinstance(each, list | dict) for each in fields.values())
-    ):
+    holds_more = any(each and isinstance(each, list | dict) for each in fields.values())
+    if title and "id" in fields and not holds_more:  # ChatGPT lists its projects among the conversations
         return Found(f"{where} ({title[:60]!r})", Note("An entry has no messages, and was skipped."))
     return Found(where, Invalid("It is not a conversation, which has a list of “messages”."))

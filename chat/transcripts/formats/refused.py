@@ -42,7 +42,7 @@ def _format_of(data: Any) -> str | None:
         if "role" not in message and message.get("type") in _RESPONSES_TYPES:
             return _RESPONSES
         for block in objects_in(message.get("content") or message.get("parts")):
-            keys = block if "type" not in block else block.keys() & {"thought"}
-            if key := next((key for key in keys if key in _FORMAT_BY_KEY and block[key]), None):
-                return _FORMAT_BY_KEY[key]
+            for key in block if "type" not in block else ["thought"]:
+                if key in _FORMAT_BY_KEY and block.get(key):
+                    return _FORMAT_BY_KEY[key]
     return None
