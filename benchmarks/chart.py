@@ -35,24 +35,25 @@ def draw(curves: dict[str, list[tuple[int, int]]], path: Path) -> None:
     _save(parts, 350, path)
 
 
-def bars(sizes: dict[str, tuple[int, int]], path: Path) -> None:
-    """For each kind of agent, Threadfold's bytes and `PostgresSaver`'s."""
-    left, width, largest = 210, 410, max(max(pair) for pair in sizes.values())
+def bars(sizes: dict[str, tuple[int, int, int]], path: Path) -> None:
+    """For each kind of agent, Threadfold's bytes, packed and unpacked, and `PostgresSaver`'s."""
+    left, width, largest = 210, 410, max(max(each) for each in sizes.values())
     parts = [
         '<text x="16" y="22">Size in PostgreSQL at 1,000 messages: '
-        f'<tspan fill="{_COLOURS[0]}">■ Threadfold</tspan> '
+        f'<tspan fill="{_COLOURS[0]}">■ Threadfold, packed</tspan> '
+        f'<tspan fill="{_COLOURS[1]}">■ Threadfold</tspan> '
         f'<tspan fill="{_COLOURS[2]}">■ PostgresSaver</tspan></text>'
     ]
-    for row, (name, pair) in enumerate(sizes.items()):
-        top = _TOP + 42 * row
-        parts.append(f'<text x="{left - 10}" y="{top + 20}" text-anchor="end">{name}</text>')
-        for size, colour, y in zip(pair, _COLOURS[::2], (top, top + 16), strict=True):
-            length = round(width * size / largest)
+    for row, (name, three) in enumerate(sizes.items()):
+        top = _TOP + 58 * row
+        parts.append(f'<text x="{left - 10}" y="{top + 28}" text-anchor="end">{name}</text>')
+        for size, colour, y in zip(three, _COLOURS, (top, top + 16, top + 32), strict=True):
+            length = math.ceil(width * size / largest)
             parts.append(f'<rect x="{left}" y="{y}" width="{length}" height="14" fill="{colour}"/>')
             parts.append(
-                f'<text x="{left + length + 6}" y="{y + 12}" fill="{colour}">{size / 1e6:.1f} MB</text>'
+                f'<text x="{left + length + 6}" y="{y + 12}" fill="{colour}">{size / 1e6:.3g} MB</text>'
             )
-    _save(parts, _TOP + 42 * len(sizes), path)
+    _save(parts, _TOP + 58 * len(sizes), path)
 
 
 def _save(parts: list[str], height: int, path: Path) -> None:

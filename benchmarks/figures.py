@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+COLUMNS = ("Measure", "Threadfold", "Compared with", "Result", "Target")
+
 
 class Row(NamedTuple):
     measure: str

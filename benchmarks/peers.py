@@ -49,7 +49,7 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
         done += len(turn)
     for replay in replays.values():
         replay.check(messages[:_N])
-    chart.draw(curves, arguments.chart)
+    chart.draw(curves, arguments.charts / "size.svg")
 
     size_at_n = ours.size
     yield at_least("Size, against `DeltaChannel`", size, size_at_n, delta.size, 1.8)

@@ -17,6 +17,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from chat.messages.langchain import to_langchain
 from chat.transcripts.formats.openai import parse
 from chat.transcripts.jsonstream import conversations
+from checkpoints.packing.packing import pack
 from tests.support.postgres import Postgres
 from tests.support.recorded import Actor, Build, flat, seeded_conversation, turns
 from workflows.db import statements
@@ -63,7 +64,13 @@ def _with_ids(messages: Iterable[BaseMessage], rng: random.Random) -> list[BaseM
 def our_bytes() -> int:
     """What Threadfold's tables and indexes take in PostgreSQL, with the search index up to date."""
     catch_up()
+    statements.query("VACUUM FULL")
     return int(statements.query(TABLE_BYTES)[0][0])
+
+
+def pack_all() -> None:
+    for workflow_id in Workflow.objects.values_list("pk", flat=True):
+        pack(workflow_id, Workflow.objects.all())
 
 
 def empty_our_tables() -> None:
@@ -78,7 +85,12 @@ def peer(postgres: Postgres) -> tuple[PostgresSaver, Callable[[], int]]:
     connection: Any = psycopg.connect(url, autocommit=True, prepare_threshold=0)
     saver = PostgresSaver(connection)
     saver.setup()
-    return saver, lambda: connection.execute(TABLE_BYTES).fetchone()[0]
+
+    def size() -> int:
+        connection.execute("VACUUM FULL")
+        return connection.execute(TABLE_BYTES).fetchone()[0]
+
+    return saver, size
 
 
 class Replay:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from django.contrib.auth.models import User
 
 from benchmarks.figures import Row, at_least, at_most, duration, medians, size
-from benchmarks.replay import Replay, our_bytes, peer, short_conversations
+from benchmarks.replay import Replay, our_bytes, pack_all, peer, short_conversations
 from checkpoints.savers import DjangoSaver
 from tests.support.postgres import Postgres
 from tests.support.recorded import turns, with_tools
@@ -36,6 +36,8 @@ def measure(postgres: Postgres, arguments: Namespace) -> Iterator[Row]:
                 replay.check(messages, config)
         label = f"50 conversations of {len(every) // 50} messages"
         yield at_least(f"{label}: size", size, local.size, theirs.size, 3)
+        pack_all()
+        yield at_least(f"{label}: size, packed", size, local.size, theirs.size, 10)
         yield at_most(f"{label}: `DjangoSaver`", duration, local.seconds, theirs.seconds, 1.8)
         yield at_most(f"{label}: `RemoteSaver`", duration, remote.seconds, theirs.seconds, 3)
         client = server.client(token)
