@@ -19,7 +19,7 @@ from tests.support.postgres import Postgres
 
 # With `--jobs`, these run beside each other, the longest first. The others always have the machine alone.
 SIDE_BY_SIDE = ("kinds", "shapes", "peers", "forks", "sqlite", "search", "many")
-ALONE = ("short", "speed", "load")
+ALONE = ("short", "speed", "load", "sdk")
 
 
 def main() -> None:

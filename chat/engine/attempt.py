@@ -62,12 +62,14 @@ class Attempt:
         goto = [
             each if isinstance(each, str) else Send(each["node"], each.get("input")) for each in spec.goto
         ]
-        return Command(resume=answers, update=spec.update, goto=goto)
+        update = [tuple(pair) for pair in spec.update] if isinstance(spec.update, list) else spec.update
+        return Command(resume=answers, update=update, goto=goto)
 
     async def stream(self, plan: Plan) -> bool:
         """Run the graph, and give whether it paused."""
         run, spec, context = self.run, self._spec, graph_context(self._spec)
-        arguments = {"config": plan.config, "context": context, "user": spec.user}
+        user = plan.config["configurable"]["langgraph_auth_user"]
+        arguments = {"config": plan.config, "context": context, "user": user}
         async with graphs.open_graph(spec.graph, run.workflow.owner_id, **arguments) as hosted:
             graph = RunStore(run, spec, hosted).graph
             came_by_itself = spec.kind is RunKind.RETRY or run.head_ts != run.start_ts
@@ -85,7 +87,7 @@ class Attempt:
                 durability="exit" if spec.durability == "exit" else "sync",
             )
             paused = await self._follow(events)
-        if not paused and run.head_ts == run.start_ts and not spec.update:
+        if not paused and run.head_ts == run.start_ts and not (spec.update or spec.may_be_idle):
             raise NotResumable("Nothing ran, because this agent has no node that is due here.")
         return paused
 

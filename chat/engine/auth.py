@@ -12,6 +12,7 @@ from chat.models.sdk import EndUser
 from threadfold.errors import Invalid
 from workflows.db.connections import write_transaction
 from workflows.limits import storable
+from workflows.models import Workflow
 
 
 class User(dict[str, Any]):
@@ -34,20 +35,20 @@ def project_auth() -> Auth | None:
     return found
 
 
-def user_for_owner(owner: Any) -> dict[str, Any] | None:
-    """A project with `auth` expects a user in every run, also in one that a person with an account starts.
+def user_for_owner(workflow: Workflow) -> dict[str, Any]:
+    """The user of a run that the project's `auth` did not see, such as one from the pages.
 
-    The prefix keeps the graph from taking them for the end user of the same name.
+    In a project with `auth`, a prefix keeps the graph from taking a person for the end user of the same name.
     """
-    if project_auth() is None:
-        return None
-    name = owner.get_username()
-    return {
-        "identity": f"threadfold:{name}",
-        "display_name": name,
-        "is_authenticated": True,
-        "permissions": [],
-    }
+    end_user = EndUser.objects.filter(account=workflow.owner_id).first()
+    name = end_user.identity if end_user else workflow.owner.get_username()
+    identity = f"threadfold:{name}" if is_configured() and not end_user else name
+    return {"identity": identity, "display_name": name, "is_authenticated": True, "permissions": []}
+
+
+def is_configured() -> bool:
+    current = project.current()
+    return bool(current and current.file.auth)
 
 
 def account_for(identity: str) -> Any:

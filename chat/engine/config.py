@@ -7,7 +7,6 @@ from pydantic import BaseModel, PositiveInt, ValidationError
 from chat.agents.clarification import OFFERED_KEY
 from chat.engine import auth
 from chat.engine.spec import RunSpec
-from chat.models import EndUser
 from threadfold.errors import Invalid
 from workflows.flags import Flag, is_on
 from workflows.models import Workflow
@@ -35,9 +34,9 @@ def check_config(config: dict[str, Any]) -> None:
 
 def graph_config(workflow: Workflow, spec: RunSpec, run_id: Any) -> dict[str, Any]:
     """As on LangGraph's own server, the context is also in `configurable`."""
-    user = auth.User(spec.user or _owner_as_user(workflow))
+    user = auth.User(spec.user or auth.user_for_owner(workflow))
     configurable = {
-        **({"user_id": user["identity"]} if spec.user else {}),
+        **({"user_id": user["identity"]} if auth.is_configured() else {}),
         **graph_context(spec),
         **({"assistant_id": spec.assistant_id} if spec.assistant_id else {}),
         "thread_id": workflow.thread_id,
@@ -69,9 +68,3 @@ def unrecorded_keys(spec: RunSpec) -> set[str]:
 
 def _settable(values: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in values.items() if not key.startswith(_SET_BY_THE_SERVER)}
-
-
-def _owner_as_user(workflow: Workflow) -> dict[str, Any]:
-    end_user = EndUser.objects.filter(account=workflow.owner_id).first()
-    name = end_user.identity if end_user else workflow.owner.get_username()
-    return {"identity": name, "display_name": name, "is_authenticated": True, "permissions": []}

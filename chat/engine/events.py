@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import aclosing, contextmanager, suppress
 from datetime import timedelta
 from itertools import chain
@@ -167,7 +167,9 @@ class _Follower:
             yield Event((batch.attempt, int(number)), name.decode(), data)
 
 
-async def follow(run_id: uuid.UUID, after: Position, *, idle_seconds: float) -> AsyncIterator[Event | None]:
+async def follow(
+    run_id: uuid.UUID, after: Position, *, idle_seconds: float
+) -> AsyncGenerator[Event | None, None]:
     """The run's events in order, until it has ended. It yields `None` whenever none came for a while.
 
     Where events are no longer kept, a client that asked for those after a position gets a `gap` event.
@@ -254,16 +256,17 @@ def _progress(run_ids: list[uuid.UUID]) -> dict[uuid.UUID, int | None]:
     return dict(active.values_list("pk").annotate(Max("event_batches")))
 
 
-def finished_temporary_threads() -> QuerySet[Workflow]:
+def temporary_threads() -> QuerySet[Workflow]:
     """One that somebody has continued is no longer temporary."""
-    temporary = Workflow.objects.filter(temporary__isnull=False).exclude(runs__status__in=ACTIVE_STATUSES)
+    temporary = Workflow.objects.filter(temporary__isnull=False)
     return temporary.alias(run_count=Count("runs")).filter(run_count__lte=1)
 
 
 def delete_expired() -> None:
     """Delete what was kept only so that a client could still join a run: events and temporary threads."""
     cutoff = timezone.now() - KEPT_FOR
-    for workflow in finished_temporary_threads().filter(updated_at__lt=cutoff)[:100]:
+    finished = temporary_threads().exclude(runs__status__in=ACTIVE_STATUSES)
+    for workflow in finished.filter(updated_at__lt=cutoff)[:100]:
         workflow.delete()
     # A run's batches are deleted together, because each one is needed to decompress the next.
     ended = EventBatch.objects.exclude(run__status__in=ACTIVE_STATUSES).values("run")

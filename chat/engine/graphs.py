@@ -71,6 +71,11 @@ def check(name: str) -> None:
     _source(name)
 
 
+def is_factory(name: str) -> bool:
+    """Whether the graph is made anew for each use."""
+    return not isinstance(_source(name), Pregel)
+
+
 def store_for(owner_id: Any) -> BaseStore:
     return OwnerStore(owner_id, _store_index(project.current()))
 

@@ -20,6 +20,11 @@ def to_json(value: Any) -> bytes:
     return orjson.dumps(value, _plain, orjson.OPT_NON_STR_KEYS | orjson.OPT_SERIALIZE_NUMPY)
 
 
+def as_json(value: Any) -> Any:
+    """The value as plain data, which can be stored and compared."""
+    return orjson.loads(to_json(value))
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
         return value.model_dump()

@@ -55,7 +55,7 @@ def _ready_to_go_on(
 ) -> tuple[CheckpointHeader, RunSpec]:
     check_nodes_exist(thread.graph, step.unfinished or step.tasks)
     is_due = step.tasks or START in (step.header.channel_keys or ())
-    if not (is_due or spec.update or spec.goto):
+    if not (is_due or spec.update or spec.goto or (spec.may_be_idle and step.header.channel_keys)):
         raise NotPaused("The agent has nothing left to do here. Send it a message.")
     # The task around an interrupt that gets another answer is run again on purpose.
     changes_an_answer = any(each.interrupt_id in (spec.resume or {}) for each in step.answers)

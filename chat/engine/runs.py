@@ -7,6 +7,8 @@ from functools import partial
 
 from django.db import transaction
 from django.utils import timezone
+from langgraph.constants import END
+from langgraph.pregel import Pregel
 
 from chat.engine import dispatch, interrupts, lifecycle
 from chat.engine.errors import KeyReused, RunInProgress, RunsElsewhere, RunSuperseded, TooManyTurns
@@ -19,7 +21,7 @@ from chat.models import ACTIVE_STATUSES, Run
 from chat.models.runs import pending_step
 from checkpoints.store import quota
 from checkpoints.store.reader import Reader
-from threadfold.errors import Conflict
+from threadfold.errors import Conflict, Invalid
 from workflows.conf import options
 from workflows.models import Workflow
 
@@ -31,15 +33,36 @@ def start(workflow: Workflow, spec: RunSpec, run_id: uuid.UUID | None = None) ->
     with locked_thread(workflow, spec, run_id) as thread:
         if earlier := earlier_run(thread):
             return earlier
+        _check_node_names(thread.graph, spec)
+        run = admit(thread)
         if spec.resume is not None:
-            header = thread.head(spec.checkpoint_id)
-            step = header and thread.step(header)
-            answered = [each.request for each in step.answers] if step and spec.checkpoint_id else []
-            answers = interrupts.answers_by_id(
-                spec.resume, [*step.open_interrupts, *answered] if step else []
-            )
-            spec = replace(spec, resume=answers, checkpoint_id=header.thread_ts if header else None)
-        return queue(thread, admit(thread), spec)
+            spec = _with_answers_bound(thread, spec)
+        if spec.assistant_id:
+            ids = {"graph_id": spec.graph, "assistant_id": spec.assistant_id}
+            if not ids.items() <= thread.workflow.metadata.items():
+                thread.workflow.set_fields(metadata=thread.workflow.metadata | ids)
+        return queue(thread, run, spec)
+
+
+def _check_node_names(graph: Pregel, spec: RunSpec) -> None:
+    """LangGraph would ignore a breakpoint or a `goto` with a wrong name."""
+    named = [each if isinstance(each, str) else each["node"] for each in spec.goto]
+    for nodes in (spec.interrupt_before, spec.interrupt_after):
+        named += nodes if isinstance(nodes, list) else []
+    if unknown := [name for name in named if name not in (END, *graph.nodes)]:
+        raise Invalid(f"The agent has no node {unknown[0][:100]!r}. It has: {', '.join(graph.nodes)}.")
+
+
+def _with_answers_bound(thread: LockedThread, spec: RunSpec) -> RunSpec:
+    """Only a request that names its checkpoint can change an answer that was given before."""
+    header = thread.head(spec.checkpoint_id)
+    step = header and thread.step(header)
+    answered = [each.request for each in step.answers] if step and spec.checkpoint_id else []
+    waiting = step.open_interrupts if step else []
+    answers = interrupts.answers_by_id(spec.resume, [*waiting, *answered])
+    if answers is not spec.resume and len(waiting or answered) > 1:
+        raise Invalid("There are several interrupts here. Send the answers by id, as {ID: answer}.")
+    return replace(spec, resume=answers, checkpoint_id=header.thread_ts if header else None)
 
 
 def retry(workflow: Workflow, ended: Run, run_id: uuid.UUID | None = None, request_digest: str = "") -> Run:

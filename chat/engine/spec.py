@@ -35,6 +35,7 @@ class RunSpec:
     goto: list[Any] = field(default_factory=list)  # names of nodes, or `{node, input}` for a `Send`
     repeat: bool = False  # the sender accepts that tasks which may have run will run again
     is_retry: bool = False
+    may_be_idle: bool = False  # if nothing is due it succeeds with the state as it is, and is not refused
 
     config: dict[str, Any] = field(default_factory=dict)
     context: dict[str, Any] = field(default_factory=dict)

@@ -9,9 +9,11 @@ from typing import Any
 from django.utils.functional import cached_property
 from langgraph.checkpoint.base.id import uuid6
 from langgraph.pregel import Pregel
+from langgraph_sdk.runtime import AccessContext
 
+from chat.engine.config import graph_config
 from chat.engine.errors import NotResumable
-from chat.engine.graphs import open_graph_sync
+from chat.engine.graphs import is_factory, open_graph_sync
 from chat.engine.spec import RunSpec
 from chat.models.runs import pending_step
 from checkpoints.execution.step import PendingStep
@@ -70,9 +72,10 @@ def locked_thread(
         yield LockedThread(Workflow.objects.locked(workflow.pk), graph, spec, run_id or uuid.uuid4())
 
 
-def graph_of(workflow: Workflow, spec: RunSpec) -> Any:
+def graph_of(workflow: Workflow, spec: RunSpec, purpose: AccessContext = "threads.update") -> Any:
     """A context manager that gives the graph of a run."""
-    configurable = {**spec.context, **spec.config.get("configurable", {}), "thread_id": workflow.thread_id}
-    config = {**spec.config, "configurable": configurable}
-    arguments = {"config": config, "context": spec.context, "user": spec.user}
-    return open_graph_sync(spec.graph, workflow.owner_id, purpose="threads.update", **arguments)
+    if not is_factory(spec.graph):
+        return open_graph_sync(spec.graph, workflow.owner_id)
+    config = graph_config(workflow, spec, uuid.uuid4())
+    user = config["configurable"]["langgraph_auth_user"]
+    return open_graph_sync(spec.graph, workflow.owner_id, purpose=purpose, config=config, user=user)

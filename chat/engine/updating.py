@@ -8,6 +8,7 @@ from typing import Any, cast
 from django.db import Error
 from django.utils.functional import cached_property
 from langchain_core.runnables import RunnableConfig
+from langgraph.channels.base import BaseChannel
 from langgraph.channels.binop import BinaryOperatorAggregate
 from langgraph.channels.delta import DeltaChannel
 from langgraph.checkpoint.base import CheckpointTuple
@@ -59,7 +60,9 @@ class Fork(GraphStore):
     def state(self) -> dict[str, Any]:
         """The values at the base, as the graph's nodes would get them."""
         graph = without_nodes(self.graph)
-        graph.stream_channels = [name for name in graph.channels if not is_routing(name)]
+        # A managed value, such as `is_last_step`, is listed among the channels but holds nothing.
+        stored = (name for name, channel in graph.channels.items() if isinstance(channel, BaseChannel))
+        graph.stream_channels = [name for name in stored if not is_routing(name)]
         return graph.get_state(self._config).values
 
     def reduced(self, name: str, values: dict[str, Any], update: Any) -> Any:

@@ -3,12 +3,13 @@
 import json
 import uuid
 from contextlib import AbstractContextManager, suppress
-from typing import Any, Literal
+from typing import Any, Literal, cast, get_type_hints
 
 from django.http import HttpResponse
 from django.utils import timezone
 from langgraph.pregel import Pregel
-from pydantic import TypeAdapter
+from pydantic import PydanticUserError, TypeAdapter
+from typing_extensions import TypedDict
 
 from chat.engine import graphs, project
 from chat.models.sdk import Assistant
@@ -301,11 +302,15 @@ def _schemas(graph_id: str, graph: Pregel) -> Object:
         "input_schema": graph.get_input_jsonschema,
         "output_schema": graph.get_output_jsonschema,
         "state_schema": lambda: TypeAdapter(builder.state_schema).json_schema(),
-        "config_schema": graph.get_context_jsonschema,
         "context_schema": graph.get_context_jsonschema,
     }
     found: Object = {"graph_id": graph_id, **dict.fromkeys(makers)}
     for name, make in makers.items():
         with suppress(Exception):  # not every Python type has a JSON schema, and the SDK then expects null
-            found[name] = make()
-    return found
+            try:
+                found[name] = make()
+            except PydanticUserError:  # before Python 3.12, Pydantic takes only this other `TypedDict`
+                declared, make_type = getattr(builder, name), cast(Any, TypedDict)
+                same = make_type(declared.__name__, get_type_hints(declared), total=declared.__total__)
+                found[name] = TypeAdapter(same).json_schema()
+    return {**found, "config_schema": found["context_schema"]}

@@ -1,5 +1,6 @@
 """How every route authenticates, parses, answers and refuses."""
 
+import uuid
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, TypeVar
@@ -121,6 +122,14 @@ def page_response(page: list[Any], offset: int, limit: int) -> HttpResponse:
     return json_response(
         page, headers={"X-Pagination-Next": str(offset + limit)} if len(page) == limit else {}
     )
+
+
+def as_id(text: str) -> Any:
+    """A project's handlers expect a `UUID`, but a thread's id may be any text."""
+    try:
+        return uuid.UUID(text)
+    except ValueError:
+        return text
 
 
 def selected(fields: Object, select: Iterable[str]) -> Object:

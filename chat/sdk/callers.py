@@ -17,6 +17,7 @@ from starlette.requests import Request
 
 from chat.engine import auth
 from chat.engine.graphs import run_on_loop
+from chat.engine.payloads import as_json
 from threadfold.errors import BadToken, ThreadfoldError
 from workflows import tokens, users
 from workflows.db import connections
@@ -39,6 +40,10 @@ class Denied(ThreadfoldError):
 class Caller:
     owner_id: Any
     end_user: auth.User | None  # `None` for the holder of a Threadfold token
+
+    def user_as_json(self) -> dict[str, Any] | None:
+        """The end user, in the form in which a run keeps them."""
+        return self.end_user and as_json(self.end_user)
 
     def authorize(self, resource: Any, action: Any, value: dict[str, Any]) -> Filter:
         """Run the most specific `@auth.on` handler, which may change `value`. Gives its filter."""

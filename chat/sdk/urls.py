@@ -6,14 +6,14 @@ from typing import Any
 from django.urls import path
 from django.views.decorators.http import require_safe
 
-from chat.sdk import assistants, store
+from chat.sdk import assistants, runs, states, store, threads
 from chat.sdk.base import Call, NotSupported, Route, json_response
 from threadfold.errors import NotFound
 
 _INFO = {
     "server": "threadfold",
     "langgraph_py_version": version("langgraph"),
-    "flags": {"assistants": True, "crons": False, "langsmith": False},
+    "flags": {"assistants": True, "crons": False, "langsmith": False, "strict_resume": True},
     "host": {"kind": "self-hosted"},
 }
 
@@ -35,6 +35,7 @@ _commands = _refused(
 )
 _versions = _refused("an assistant's earlier versions")
 _ASSISTANT, _THREAD = "assistants/<str:assistant_id>", "threads/<str:thread_id>"
+_RUN = f"{_THREAD}/runs/<uuid:run_id>"
 
 urlpatterns = [
     path("ok", require_safe(lambda request: json_response({"ok": True}))),
@@ -49,6 +50,26 @@ urlpatterns = [
     path(f"{_ASSISTANT}/subgraphs/<str:namespace>", Route(GET=assistants.subgraphs)),
     path(f"{_ASSISTANT}/versions", _versions),
     path(f"{_ASSISTANT}/latest", _versions),
+    path("threads", Route(POST=threads.create)),
+    path("threads/search", Route(POST=threads.search)),
+    path("threads/count", Route(POST=threads.count)),
+    path("threads/prune", _refused("threads.prune", "Delete each thread, or use `threadfold prune`.")),
+    path(_THREAD, Route(GET=threads.get, PATCH=threads.update, DELETE=threads.delete)),
+    path(f"{_THREAD}/copy", Route(POST=threads.copy)),
+    path(f"{_THREAD}/state", Route(GET=states.get, POST=states.update)),
+    path(f"{_THREAD}/state/checkpoint", Route(POST=states.get)),
+    path(f"{_THREAD}/state/<str:checkpoint_id>", Route(GET=states.get)),
+    path(f"{_THREAD}/history", Route(GET=states.history, POST=states.history)),
+    path(f"{_THREAD}/runs", Route(GET=runs.listing, POST=runs.create)),
+    path(f"{_THREAD}/runs/stream", Route(POST=runs.stream)),
+    path(f"{_THREAD}/runs/wait", Route(POST=runs.wait)),
+    path(_RUN, Route(GET=runs.get)),
+    path(f"{_RUN}/join", Route(GET=runs.join)),
+    path(f"{_RUN}/stream", Route(GET=runs.join_stream)),
+    path(f"{_RUN}/cancel", Route(POST=runs.cancel)),
+    path("runs", Route(POST=runs.create)),
+    path("runs/stream", Route(POST=runs.stream)),
+    path("runs/wait", Route(POST=runs.wait)),
     path(f"{_THREAD}/commands", _commands),
     path(f"{_THREAD}/stream/events", _commands),
     path(f"{_THREAD}/runs/crons", _crons),

@@ -42,13 +42,16 @@ def check_content(content: str | list[Any]) -> None:
         check_json("content", content)
         for number, block in enumerate(content):
             _check_block(number, block)
+    check_length(content)
     parts = read_parts(content, {})
-    text = "".join(texts(parts))
-    if len(text) > options.MAX_MESSAGE_LENGTH:
+    if not "".join(texts(parts)).strip() and all(part["type"] == "text" for part in parts):
+        raise Invalid("The message is empty.", field="content")
+
+
+def check_length(content: Any) -> None:
+    if sum(map(len, texts(read_parts(content, {})))) > options.MAX_MESSAGE_LENGTH:
         limit = f"{options.MAX_MESSAGE_LENGTH:,} characters"
         raise Invalid(f"The message is longer than the limit of {limit}.", field="content")
-    if not text.strip() and all(part["type"] == "text" for part in parts):
-        raise Invalid("The message is empty.", field="content")
 
 
 def _check_block(number: int, block: Any) -> None:
