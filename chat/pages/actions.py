@@ -8,36 +8,47 @@ from django.shortcuts import redirect
 
 from chat.engine import lifecycle, runs
 from chat.engine.errors import InterruptClosed
-from chat.messages.approvals import approval_in
 from chat.models.runs import pending_step
 from chat.pages.base import link, page
-from chat.pages.conversation import branch_page
-from chat.pages.interrupt_forms import InterruptForm, posted_value
+from chat.pages.interrupt_forms import InterruptForm, ValueForm
+from chat.pages.interrupts import card_of
+from chat.pages.refusals import refused
 from chat.pages.turn_forms import CopyForm, MessageForm, PostedForm, SettingsForm
 from chat.tree.conversation import Conversation
 from chat.turns import actions as turns
-from chat.turns.answering import NotADecision
-from chat.turns.clarify import QuestionClosed
 from chat.turns.copies import hosted_copy
 from chat.turns.request import Turn, check_json
+from checkpoints.store.reader import Reader
 from threadfold.errors import ThreadfoldError
 from workflows.models import Workflow
+
+_BRANCHED = "This conversation had newer messages, so yours started a new branch. The others are still there."
 
 
 @page("POST")
 def send(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     head = PostedForm(request.POST).checked()["head"]
     try:
-        run = turns.start(workflow, MessageForm(request.POST, request.FILES).turn())
-    except QuestionClosed as error:
-        return _moved_on(request, workflow, head, error)
-    except ThreadfoldError as error:  # the page again, with the words that were typed
-        waits = "The agent is waiting for an approval. Choose on its card, then send your message."
-        problem = waits if isinstance(error, NotADecision) else error
-        return branch_page(
-            request, workflow, head, error.status, problem=problem, draft=request.POST.get("content")
-        )
+        turn = MessageForm(request.POST, request.FILES).turn()
+        is_behind = _is_behind(workflow, turn)
+        run = turns.start(workflow, turn)
+    except ThreadfoldError as error:
+        return refused(request, workflow, head, error)
+    if is_behind:
+        messages.info(request, _BRANCHED)
+    if "from_steps" in request.POST:
+        return redirect(link(workflow, "steps", head=run.start_ts))
     return redirect(link(workflow, run=run.pk))
+
+
+def _is_behind(workflow: Workflow, turn: Turn) -> bool:
+    """Whether a new message comes from a page that does not show the end of its branch."""
+    is_sent_again = turn.key and workflow.runs.filter(pk=turn.key).exists()
+    if turn.content is None or turn.replace_message_id or is_sent_again:
+        return False
+    conversation = Conversation(workflow)
+    tip = conversation.tip(turn.resume_checkpoint_ts)
+    return bool(tip and conversation.goes_on(tip))
 
 
 @page("POST")
@@ -49,32 +60,27 @@ def answer(request: HttpRequest, workflow: Workflow) -> HttpResponse:
             interrupt_id=posted["interrupt"],
             resume_checkpoint_ts=posted["head"],
             first_answer=not posted["change"],
+            repeat=posted["repeat"],
             key=posted["key"],
         )
         return redirect(link(workflow, run=turns.start(workflow, turn).pk))
-    except InterruptClosed as error:
-        return _moved_on(request, workflow, posted["head"], error)
     except ThreadfoldError as error:
-        return branch_page(request, workflow, posted["head"], error.status, problem=error)
+        return refused(request, workflow, posted["head"], error)
 
 
 def _posted_answer(request: HttpRequest, workflow: Workflow, head: str | None, interrupt_id: str) -> object:
     """The form's fields depend on what the interrupt asks."""
-    conversation = Conversation(workflow)
-    tip = conversation.tip(head)
-    question = tip and pending_step(conversation.reader, tip.header).find(interrupt_id)
-    if not question:
+    reader = Reader(workflow)
+    header = reader.head(head)
+    card = header and card_of(pending_step(reader, header), interrupt_id)
+    if not card:
         raise InterruptClosed
-    check_json(
-        "The answer", value := posted_value(approval_in(question.value, question.schema), request.POST)
-    )
+    if card.approval:
+        value = card.approval.answer([form.decision() for form in card.action_forms(request.POST)])
+    else:
+        value = ValueForm(request.POST).answer()
+    check_json("The answer", value)
     return value
-
-
-def _moved_on(request: HttpRequest, workflow: Workflow, head: str | None, error: Exception) -> HttpResponse:
-    """The page that sent this was out of date, so show what has happened since."""
-    messages.info(request, str(error))
-    return redirect(link(workflow, head=head, follow=1))
 
 
 @page("POST")
@@ -89,7 +95,7 @@ def retry(request: HttpRequest, workflow: Workflow, run_id: uuid.UUID) -> HttpRe
     try:
         return redirect(link(workflow, run=runs.retry(workflow, ended, key).pk))
     except ThreadfoldError as error:
-        return branch_page(request, workflow, ended.head_ts, error.status, problem=error)
+        return refused(request, workflow, ended.head_ts, error)
 
 
 @page("POST", open_to_readers=True)
@@ -98,8 +104,8 @@ def continue_copy(request: HttpRequest, workflow: Workflow) -> HttpResponse:
     try:
         copy, head = hosted_copy(workflow, request.user.pk, posted["agent"], posted["head"], posted["key"])
     except ThreadfoldError as error:
-        return branch_page(request, workflow, posted["head"], error.status, problem=error)
-    messages.info(request, f"This is your copy, with the agent {copy.agent}. The original is unchanged.")
+        return refused(request, workflow, posted["head"], error)
+    messages.info(request, "You are now in your own copy. Nothing you do here changes the original.")
     return redirect(link(copy, head=head))
 
 

@@ -28,6 +28,7 @@ class Call:
     args: Any
     result_entry: Entry | None = None
     result_follows: bool = False  # in a card of its own, which has room for a switch
+    decision: str = ""  # what a person decided, if it needed approval. `args` are then those that ran.
 
     @property
     def result(self) -> Message | None:

@@ -13,6 +13,7 @@ from chat.messages.parts import is_attachment
 from chat.models import Tip
 from chat.pages.base import link, page, render
 from chat.pages.cards import Card, cards
+from chat.pages.interrupts import add_answers
 from chat.pages.queries import CompareQuery
 from chat.pages.word_diff import mark_differences
 from chat.tree.conversation import Conversation
@@ -72,7 +73,7 @@ def _branches(conversation: Conversation) -> dict[str, str]:
 def _side(conversation: Conversation, tip: Tip, shared: int) -> dict[str, Any]:
     entries = conversation.fill(conversation.select(tip, shared + 1, shared + _MOST_COMPARED))
     return {
-        "cards": cards(conversation, entries),
+        "cards": add_answers(conversation, tip, cards(conversation, entries)),
         "more": max(tip.depth - shared - _MOST_COMPARED, 0),
         "href": link(conversation.workflow, head=tip.header.thread_ts, at=shared + 1),
     }

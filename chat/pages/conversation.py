@@ -4,13 +4,15 @@ import uuid
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 
 from chat.engine import lifecycle
 from chat.live import sse
-from chat.models import ACTIVE_STATUSES, Run, Tip
+from chat.models import Run, Tip
 from chat.pages.base import link, page, render
+from chat.pages.branch_end import branch_end
 from chat.pages.choosing import choose
-from chat.pages.interrupts import waiting_context
+from chat.pages.graph_input import input_context
 from chat.pages.queries import ConversationQuery
 from chat.pages.search import search_context
 from chat.pages.steps.in_chat import beside_messages, subagents
@@ -25,17 +27,27 @@ from workflows.models import Workflow
 
 @page("GET")
 def show(request: HttpRequest, workflow: Workflow) -> HttpResponse:
-    return branch_page(request, workflow, ConversationQuery.of(request)["head"])
+    query, graph_input = ConversationQuery.of(request), input_context(workflow)
+    if graph_input["opens_in_steps"]:
+        head = _run(workflow, query["run"]).head_ts if query["run"] else query["head"]
+        return redirect(link(workflow, "steps", head=head))
+    return branch_page(request, workflow, query["head"], follow=query["follow"], **graph_input)
 
 
 def branch_page(
-    request: HttpRequest, workflow: Workflow, head: str | None, status: int = 200, **extra: Any
+    request: HttpRequest,
+    workflow: Workflow,
+    head: str | None,
+    status: int = 200,
+    *,
+    follow: bool = False,
+    **extra: Any,
 ) -> HttpResponse:
     query = ConversationQuery.of(request)
     cursor = sse.current_cursor(workflow)  # first, so that the stream misses nothing that the page does
     run = _run(workflow, query["run"]) if query["run"] else None
     conversation = Conversation(workflow)
-    tip = choose(conversation, request.user, run.head_ts if run else head, follow=query["follow"])
+    tip = choose(conversation, request.user, run.head_ts if run else head, follow=follow)
     context = {
         "workflow": workflow,
         "head": tip.header.thread_ts if tip else "",
@@ -54,7 +66,7 @@ def branch_page(
     if request.headers.get("HX-Request"):
         return render(request, "conversation/cards.html", {**context, "part": True})
     if tip:
-        at_end = query["follow"] or not (head or run)
+        at_end = follow or not (head or run)
         context |= _state(conversation, tip, run, at_end) | beside_messages(conversation.reader, tip)
     context |= search_context(request, conversation)
     return render(request, "conversation/page.html", context, status)
@@ -73,35 +85,22 @@ def _state(conversation: Conversation, tip: Tip, asked: Run | None, at_end: bool
     A page that asked to be `at_end` of its branch keeps following it, even if it grew during this request.
     """
     workflow, head = conversation.workflow, tip.header.thread_ts
-    active = workflow.runs.filter(status__in=ACTIVE_STATUSES).first()
-    run = _run_here(workflow, tip, asked, active)
+    end = branch_end(conversation, tip, asked)
+    run = end["run"]
     running = bool(run and run.active)
     goes_on = not running and conversation.goes_on(tip)
     address = link(workflow, run=run.pk) if run and running else link(workflow, head=head)
     follow = link(workflow, head=head, follow=1)
-    plan, waiting = conversation.reader.value(tip.header, "plan"), waiting_context(conversation, tip)
+    plan = conversation.reader.value(tip.header, "plan")
     return {
-        "run": run,
-        "run_elsewhere": None if running else active,
+        **end,
         "address": address,
         "refresh": address if running or (goes_on and not at_end) else follow,
         "continuation": goes_on and follow,
-        **waiting,
-        "is_unfinished": bool(running or waiting["interrupts"] or waiting["paused_before"]),
+        "is_unfinished": bool(running or end["interrupts"] or end["paused_before"]),
         "total_tokens": conversation.total_tokens(tip),
         "plan": _steps(plain(plan)) if plan else [],
     }
-
-
-def _run_here(workflow: Workflow, tip: Tip, asked: Run | None, active: Run | None) -> Run | None:
-    """The run that is writing this branch, else the one that ended here, unless another went on from it."""
-    head = tip.header.thread_ts
-    if active and (active.head_ts == head or str(active.pk) == tip.header.metadata_value("run_id")):
-        return active
-    run = asked or workflow.runs.filter(head_ts=head).order_by("-created_at").first()
-    if run and workflow.runs.filter(start_ts=head, created_at__gt=run.created_at).exists():
-        return None
-    return run
 
 
 def _steps(plan: Any) -> list[dict[str, Any]]:

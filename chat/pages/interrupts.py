@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import takewhile, zip_longest
 from typing import Any
 
 from django.utils.functional import cached_property
@@ -17,6 +18,7 @@ from chat.pages.turn_forms import CopyForm
 from chat.tree.answers import branch_answers
 from chat.tree.conversation import Conversation
 from checkpoints.execution.answers import Answer, InterruptRequest
+from checkpoints.execution.step import PendingStep
 
 _OUTCOMES = {APPROVE: "Approved", EDIT: "Edited", REJECT: "Rejected", RESPOND: "Responded to"}
 
@@ -37,8 +39,14 @@ class InterruptCard:
 
     @cached_property
     def forms(self) -> list[ActionForm]:
-        actions = self.approval.actions if self.approval else []
-        return [ActionForm(action, n, auto_id=f"{self.html_id}-%s") for n, action in enumerate(actions)]
+        return self.action_forms(None)
+
+    def action_forms(self, posted: Any) -> list[ActionForm]:
+        actions = zip_longest(self.approval.actions if self.approval else [], self._decisions)
+        return [
+            ActionForm(action, number, earlier, posted, auto_id=f"{self.html_id}-%s")
+            for number, (action, earlier) in enumerate(actions)
+        ]
 
     @property
     def all_can_be_approved(self) -> bool:
@@ -51,6 +59,14 @@ class InterruptCard:
     @property
     def text(self) -> str:
         return as_text(self.question.value)
+
+    @property
+    def earlier_text(self) -> str:
+        return as_text(self.answer.answer) if self.answer and isinstance(self.answer.answer, str) else ""
+
+    @property
+    def earlier_json(self) -> str:
+        return as_text(self.answer.answer) if self.answer and not self.earlier_text else ""
 
     @property
     def summary(self) -> str:
@@ -90,6 +106,13 @@ def _words(value: Any) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
+def card_of(step: PendingStep, interrupt_id: str) -> InterruptCard | None:
+    """For one of the step's interrupts, open or answered."""
+    question = step.find(interrupt_id)
+    answers = step.recorded | {each.interrupt_id: each for each in step.answers}
+    return question and InterruptCard(question, step.header.thread_ts, answers.get(interrupt_id))
+
+
 def _answered(answer: Answer) -> InterruptCard:
     return InterruptCard(answer.request, answer.thread_ts, answer)
 
@@ -101,13 +124,33 @@ def add_answers(conversation: Conversation, tip: Tip, cards: list[Card]) -> list
         waiting = pending_step(conversation.reader, tip.header)
         for depth, answer in branch_answers(conversation, tip, waiting, min(depths), max(depths)):
             card = next((each for each in reversed(cards) if each.entry.node.depth <= depth), cards[0])
-            card.answers.append(_answered(answer))
+            card.answers.append(answered := _answered(answer))
+            for form in answered.forms:
+                _show_decision(form, cards[cards.index(card) :])
     return cards
 
 
-def waiting_context(conversation: Conversation, tip: Tip) -> dict[str, Any]:
+def _show_decision(form: ActionForm, cards: list[Card]) -> None:
+    """Mark the first card's call that a decision was about, and its result if that is a card of its own."""
+    if form.earlier is None:
+        return
+    same = (form.action.args, form.earlier.args)
+    calls = (each for each in cards[0].calls if each.name == form.action.name and each.args in same)
+    if call := next((each for each in calls if not each.decision), None):
+        results = (each for card in takewhile(_is_result, cards[1:]) for each in card.calls)
+        for each in [call, *(r for r in results if r.result and r.result.tool_call_id == call.id)]:
+            each.decision, form.call = form.earlier.kind, each
+        if form.earlier.args is not None:
+            call.args = form.earlier.args
+
+
+def _is_result(card: Card) -> bool:
+    return card.entry.type == "tool"
+
+
+def waiting_context(conversation: Conversation, tip: Tip, waiting: PendingStep) -> dict[str, Any]:
     """For `waiting.html` and `continue_copy.html`."""
-    waiting, head = pending_step(conversation.reader, tip.header), tip.header.thread_ts
+    head = tip.header.thread_ts
     without_messages = [] if tip.depth else branch_answers(conversation, tip, waiting, 0, 0)
     return {
         "answered": [_answered(answer) for _, answer in without_messages],

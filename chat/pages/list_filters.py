@@ -85,7 +85,7 @@ class ListFilters(forms.Form):
         if asked["search"]:
             workflows &= Workflow.objects.matching(asked["search"])
         if asked["upload"]:
-            held = Upload.added if asked["added"] else Upload.conversations
+            held: Any = Upload.added if asked["added"] else Upload.conversations
             rows = held.through.objects.filter(upload=asked["upload"], upload__owner=user_id)
             workflows = workflows.filter(pk__in=rows.values("workflow"))
         if asked["status"]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from django.core.paginator import Paginator
 from django.db.models import Count
@@ -136,5 +136,5 @@ def create(request: HttpRequest) -> HttpResponse:
     if agent not in names:
         raise Invalid(f"This server has no such agent. Choose one of: {', '.join(names)}.")
     with write_transaction():
-        workflow = Workflow.objects.create(owner_id=request.user.pk, agent=agent, external=False)
+        workflow = Workflow.objects.create(owner=cast(Any, request.user), agent=agent, external=False)
     return redirect(link(workflow))

@@ -9,10 +9,11 @@ from django.core.files.uploadedfile import UploadedFile
 from rest_framework.exceptions import ValidationError
 
 from chat.api.question_shapes import AnswerSerializer
-from chat.turns.request import Turn, check_content
+from chat.turns.request import Turn, check_content, check_json
 from threadfold.errors import Invalid, TooLarge
 from workflows.api.base import sentences, validated
 from workflows.conf import agent_names
+from workflows.limits import parse_json
 
 MOST_FILES = 10
 MOST_FILE_BYTES = 10 * 2**20  # of one message's files together
@@ -34,6 +35,7 @@ class TypedText(forms.CharField):
 class PostedForm(forms.Form):
     head = forms.CharField(required=False, strip=False, max_length=255, empty_value=None)
     key = forms.UUIDField(required=False)  # the same when a form is sent twice
+    repeat = forms.BooleanField(required=False)  # the person has seen what it would do again
 
     def checked(self) -> dict[str, Any]:
         """The cleaned data, or else `Invalid` with every problem."""
@@ -48,11 +50,12 @@ class _FilesInput(forms.FileInput):
 
 
 class MessageForm(PostedForm):
-    """Sends or edits a message, retries or regenerates one, answers a question, or goes on."""
+    """Sends, edits, retries or regenerates a message, answers a question, goes on, or gives input."""
 
     content = TypedText(label="The message")
     files = forms.Field(required=False, widget=_FilesInput)  # type: ignore[assignment]
     replace = forms.CharField(required=False, strip=False, empty_value=None)
+    input = TypedText(label="The input")
     go_on = forms.BooleanField(required=False)
     interrupt = forms.CharField(required=False, empty_value=None)  # the first open one that the page showed
 
@@ -63,12 +66,17 @@ class MessageForm(PostedForm):
             replace_message_id=given["replace"],
             first_answer=not given["replace"],
             key=given["key"],
+            repeat=given["repeat"],
+            go_on=given["go_on"] and not given["replace"],
         )
         if "question" in self.data:
             turn.clarification_answer = _AnswerForm(self.data).answer()
-        elif given["go_on"] and not given["replace"]:
-            turn.go_on = True
-        elif "content" in self.data or not given["replace"]:
+        elif "input" in self.data:
+            turn.input = parse_json("The input", given["input"].encode())
+            check_json("The input", turn.input)
+            if turn.input is None:
+                raise Invalid("The input cannot be null.")
+        elif "content" in self.data or not (given["replace"] or turn.go_on):
             turn.content = _content(given["content"], given["files"] or [])
             turn.interrupt_id = given["interrupt"]
             check_content(turn.content)

@@ -51,9 +51,10 @@ def plain_words(error: object) -> str:
     """An error as a page tells it. The store words its own for programmers, and names checkpoints in them."""
     if isinstance(error, BrokenChain):
         return "Part of this conversation is damaged, and cannot be read."
-    if isinstance(error, NotFound) and re.search("checkpoint|workflow", str(error), re.IGNORECASE):
+    is_missing = isinstance(error, NotFound) or "no such message" in str(error)
+    if is_missing and re.search("checkpoint|workflow", str(error), re.IGNORECASE):
         return "That part of the conversation does not exist. It may have been deleted."
-    return str(error)
+    return re.sub(r"^Checkpoint \S+", "This part of the conversation", str(error))
 
 
 @register.filter

@@ -22,3 +22,9 @@ def button_markdown(text: str) -> SafeString:
 def unfinished_text(run: Run, cards: list[Any]) -> str:
     """The run's draft, unless its message has arrived: the draft is cleared a moment later."""
     return "" if any(card.entry.id == run.draft_id for card in cards or ()) else run.draft
+
+
+@register.filter
+def waits_for_a_tool(card: Any) -> bool:
+    """Whether a call of this card has no result yet. No message can come between the two."""
+    return bool(card) and any(not call.result for call in card.calls)

@@ -48,6 +48,9 @@ class StepSerializer(serializers.Serializer):
     source = Text(allow_null=True, allow_blank=True)  # type: ignore[assignment]
     nodes = serializers.ListField(child=Text(), help_text="Those whose writes made this state.")
     changes = serializers.ListField(child=Text(), help_text="The channels whose value differs from before.")
+    writers = serializers.DictField(
+        child=serializers.ListField(child=Text()), help_text="By channel, those of `nodes` that wrote to it."
+    )
     errors = StepErrorSerializer(many=True, help_text="Of the tasks that started from it.")  # type: ignore[assignment]
     interrupts = StepInterruptSerializer(many=True, help_text="Of the same tasks, answered or not.")
     subgraphs = serializers.ListField(child=Text(), help_text="The namespaces that `nodes` ran.")
@@ -107,6 +110,7 @@ def _shown(step: steps.Step) -> dict[str, Any]:
         "source": step.source,
         "nodes": step.nodes,
         "changes": list(step.changes),
+        "writers": step.writers,
         "errors": step.errors,
         "interrupts": step.interrupts,
         "subgraphs": step.subgraphs,

@@ -8,6 +8,7 @@ from django.utils.functional import cached_property
 from checkpoints.execution.answers import Answer, InterruptRequest, recorded, schemas, taken_outside
 from checkpoints.execution.nesting import StoredTask, interrupt_sources, stored_tasks
 from checkpoints.execution.status import Progress, RunOutcome, TaskState, progress
+from checkpoints.execution.tasks import Task
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 
@@ -40,6 +41,10 @@ class PendingStep:
     def progress(self, *, question_is_open: bool = False) -> Progress:
         tasks = [each.task for each in self.tasks]
         return progress(tasks, self.last_outcome, settled=self._settled, question_is_open=question_is_open)
+
+    def states_inside(self, tasks: list[Task]) -> dict[str, TaskState]:
+        """By id: the states of the tasks at which this step, or a subgraph inside it, has stopped."""
+        return progress(tasks, self.last_outcome, settled=self._settled).states
 
     def tasks_in(self, *states: TaskState) -> list[StoredTask]:
         state_of = self.progress().states if self.tasks else {}

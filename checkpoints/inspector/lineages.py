@@ -42,6 +42,28 @@ def newest_descendant(reader: Reader, header: CheckpointHeader) -> CheckpointHea
     return header if newest == header.pk else reader.headers.get(pk=newest)
 
 
+class Branch(NamedTuple):
+    number: int
+    end: str  # the `thread_ts` of its last checkpoint
+
+
+def branches(reader: Reader, lineage: int) -> dict[str, Branch]:
+    """By `thread_ts`, the newest branch through each checkpoint. They are numbered as they began."""
+    links = list(
+        reader.headers.filter(lineage=lineage).order_by("thread_ts").values_list("pk", "parent", "thread_ts")
+    )
+    numbers: dict[int, int] = {}  # of the ends so far
+    for pk, parent_id, _ in links:
+        count = len(numbers)
+        numbers[pk] = numbers.pop(parent_id, count + 1)
+    newest: dict[int, Branch] = {}
+    for pk, parent_id, thread_ts in reversed(links):
+        branch = newest.setdefault(pk, Branch(numbers.get(pk, 0), thread_ts))
+        if parent_id not in newest or branch.end > newest[parent_id].end:
+            newest[parent_id] = branch
+    return {thread_ts: newest[pk] for pk, _, thread_ts in links}
+
+
 def _later(reader: Reader, header: CheckpointHeader) -> QuerySet[CheckpointHeader]:
     """No index leads from a parent to its children, but they are newer, and there is one on that."""
     return reader.headers.filter(lineage=header.lineage, thread_ts__gt=header.thread_ts).order_by("thread_ts")

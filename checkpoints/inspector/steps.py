@@ -12,13 +12,15 @@ from typing import Any, NamedTuple
 
 from checkpoints.encoding.json import date_in
 from checkpoints.execution.nesting import find_subgraphs
-from checkpoints.execution.tasks import Task, checkpoint_field, errors_of, tasks_from
+from checkpoints.execution.tasks import NOT_OUTPUT, Task, checkpoint_field, errors_of, tasks_from
 from checkpoints.inspector.differences import Difference, Path
 from checkpoints.inspector.states import LazyState, Transition
+from checkpoints.internals.names import NO_WRITES, is_control
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.ancestry import links_above
 from checkpoints.store.reader import Reader
 from threadfold.records import Write
+from threadfold.values import Item
 from workflows.db.batches import batches
 
 _BUMPS = "__snapshot_bumps__"
@@ -63,9 +65,17 @@ class Step:
     def makers(self) -> str:
         """`nodes` in words, with the tools that they ran, and a count for one that ran several times."""
         sent = [task for task in self.made_by if task.send is not None]
-        labels = Counter(node for node in self.nodes if all(task.node != node for task in sent))
-        labels.update(task.label for task in sent)
-        return ", ".join(label if count == 1 else f"{label} × {count}" for label, count in labels.items())
+        others = [node for node in self.nodes if all(task.node != node for task in sent)]
+        return counted([*others, *(task.label for task in sent)])
+
+    @property
+    def writers(self) -> dict[str, list[str]]:
+        """By channel, the nodes that wrote to it, even if that left its value as it was."""
+        found = {channel: self.tasks_writing(channel) for task in self.made_by for channel in output_of(task)}
+        return {channel: list(dict.fromkeys(task.node for task in tasks)) for channel, tasks in found.items()}
+
+    def tasks_writing(self, channel: str) -> list[Task]:
+        return [task for task in self.made_by if task.node and channel in output_of(task)]
 
     @property
     def errors(self) -> list[dict[str, str]]:
@@ -82,6 +92,24 @@ class Step:
     @property
     def next_subgraphs(self) -> list[str]:
         return _namespaces(self.next_tasks)
+
+
+def counted(labels: Iterable[str]) -> str:
+    return ", ".join(label if n == 1 else f"{label} × {n}" for label, n in Counter(labels).items())
+
+
+def in_order(tasks: Iterable[Task]) -> list[Task]:
+    """Nodes by name and then `Send`s as they were sent, whichever finished first."""
+    return sorted(tasks, key=lambda task: (-1 if task.send is None else task.send, task.node))
+
+
+def output_of(task: Task) -> dict[str, list[Item]]:
+    """By channel, what a task wrote to the state."""
+    output: dict[str, list[Item]] = {}
+    for write in task.writes:
+        if write.channel not in (*NOT_OUTPUT, NO_WRITES) and not is_control(write.channel):
+            output.setdefault(write.channel, []).append(write.item)
+    return output
 
 
 class Page(NamedTuple):

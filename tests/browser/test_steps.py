@@ -53,13 +53,13 @@ def test_an_external_run_without_messages_is_followed_live(page, api, saver):
     runner = threading.Thread(target=graph.invoke, args=[{"count": 0}, T])
     runner.start()
     try:
-        expect(page.locator("#timeline .unfinished")).to_contain_text("one")
+        expect(page.locator("#timeline .due")).to_contain_text("one")
         may_go_on.release()
         expect(page.locator("#step h2")).to_have_text("Step 1 · one")
-        page.locator("#timeline").get_by_text("Start", exact=True).click()
-        expect(page.locator("#step h2")).to_have_text("Step 0 · Start")
+        page.locator("#timeline").get_by_text("Input", exact=True).click()
+        expect(page.locator("#step h2")).to_have_text("Step 0 · Input")
     finally:
         may_go_on.release(2)
         runner.join()
     expect(page.locator("#timeline")).to_contain_text("count: 1 → 2")
-    expect(page.locator("#step h2")).to_have_text("Step 0 · Start")
+    expect(page.locator("#step h2")).to_have_text("Step 0 · Input")

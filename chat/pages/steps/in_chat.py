@@ -44,11 +44,11 @@ def beside_messages(reader: Reader, tip: Tip) -> dict[str, Any]:
         state = LazyState(reader, head)
         context |= _todos_and_files(state)
         if not tip.depth:
-            context["other_channel"] = _channel_with_messages(state)
+            context["other_channel"] = channel_with_messages(state)
     return context
 
 
-def _channel_with_messages(state: LazyState) -> str | None:
+def channel_with_messages(state: LazyState) -> str | None:
     """A channel that the chat does not show, though it holds a list of messages."""
     for channel in state.channels:
         first = items_of(state.value(channel))[:1]

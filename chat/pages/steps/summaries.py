@@ -3,14 +3,19 @@
 from datetime import timedelta
 from typing import Any
 
+from langgraph.constants import START
+
 from chat.messages.message import preview, read
+from checkpoints.execution.tasks import Task
 from checkpoints.inspector.differences import Difference, place
 from checkpoints.inspector.drawing import folds
-from checkpoints.inspector.drawing.folds import shortened, summary
-from checkpoints.inspector.steps import Step
+from checkpoints.inspector.drawing.folds import shortened, start_of_json, summary
+from checkpoints.inspector.drawing.values import task_values
+from checkpoints.inspector.steps import Step, counted
 
+MOST_GLIMPSES = 3
 _LINE = 120
-_SOURCES = {"input": "Input", "update": "State edited", "fork": "Run again from here"}
+_SOURCES = {"input": "Input", "fork": "Run again from here"}
 
 
 def said(data: Any) -> str | None:
@@ -38,16 +43,33 @@ def glimpse(difference: Difference) -> str:
     return f"{where} = {summary(difference.new)}" if difference.kind == "added" else f"{where} removed"
 
 
-def title(step: Step) -> str:
-    if step.nodes == ["__start__"] and step.source == "loop":
+def task_glimpses(task: Task) -> list[str]:
+    """Its argument, what it asked, and its result."""
+    values = task_values(task)
+    lines = [f"argument: {summary(values['argument'])}"] if "argument" in values else []
+    lines += [summary(each["value"]) for each in task.interrupts]
+    for channel, written in list(values.get("result", {}).items())[:MOST_GLIMPSES]:
+        last = written[-1] if isinstance(written, list) and written else written
+        lines.append(said(last) or f"{shortened(channel)} ← {start_of_json(written, _LINE)}")
+    return lines
+
+
+def only_starts(step: Step) -> bool:
+    """Whether LangGraph only took in the input here, which another step shows."""
+    return not step.changes and (step.source == "input" or step.nodes == [START] or not step.parent)
+
+
+def title(step: Step, channel: str = "") -> str:
+    """In the history of a `channel`, only the nodes that wrote it are named."""
+    if only_starts(step):
         return "Start"
-    if step.source == "update":  # also how a hosted turn or an import stores a message
-        if step.parent is None:
-            return "Start"
+    if step.nodes == [START] or step.source == "update":  # a hosted turn or an import is an update
         found = [each for change in step.changes.values() for each in change]
         if found and all(each.kind == "added" and said(each.new) for each in found):
             return "Message"
-    return _SOURCES.get(step.source or "") or step.makers or "Checkpoint"
+        return "State edited" if step.source == "update" and step.parent else "Input"
+    writers = counted(task.label for task in step.tasks_writing(channel))
+    return _SOURCES.get(step.source or "") or writers or step.makers or "Checkpoint"
 
 
 def duration(span: timedelta | None) -> str:

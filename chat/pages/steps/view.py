@@ -1,15 +1,22 @@
 """The Steps view: a timeline beside one step's differences and state."""
 
-import json
+import uuid
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 
 from chat.live import sse
 from chat.models import Tip
+from chat.models.runs import pending_step
 from chat.pages.base import link, page, render
+from chat.pages.branch_end import branch_end
+from chat.pages.graph_input import input_context
 from chat.pages.steps import summaries, timeline
 from chat.pages.steps.addresses import TimelineQuery, address, address_at, checkpoint_of, values_of
+from chat.pages.steps.editing import why_not_editable
+from chat.pages.steps.in_chat import channel_with_messages
+from chat.tree.conversation import Conversation
+from checkpoints.execution.step import PendingStep
 from checkpoints.inspector import lineages, steps
 from checkpoints.inspector.drawing.step import Links, draw
 from checkpoints.inspector.states import LazyState
@@ -21,22 +28,52 @@ from workflows.models import Workflow
 
 @page("GET")
 def show(request: HttpRequest, workflow: Workflow) -> HttpResponse:
+    return steps_page(request, workflow)
+
+
+def steps_page(
+    request: HttpRequest, workflow: Workflow, branch: str | None = None, status: int = 200, **extra: Any
+) -> HttpResponse:
+    """For a graph without messages, it also has the forms that the chat has for any other."""
     cursor = sse.current_cursor(workflow)  # first, so that the stream misses nothing that the page does
     query, reader = TimelineQuery.of(request), Reader(workflow)
-    context = {"workflow": workflow, "cursor": sse.format_cursor(cursor), "chat": link(workflow)}
+    query["head"] = branch or query["head"]
+    context: dict[str, Any] = {
+        "workflow": workflow,
+        "cursor": sse.format_cursor(cursor),
+        "chat": link(workflow),
+    }
+    context |= input_context(workflow) | {
+        "key": uuid.uuid4().hex,
+        "address": address(workflow.pk, head=branch),
+    }
     if head := _head(reader, query):
         query["head"] = query["head"] and head.thread_ts
         selected = (
             checkpoint_of(reader, query) if query["at"] or query["ns"] else _first_shown(reader, query, head)
         )
-        outer = lineages.callers(reader, selected)
-        context |= _timeline(reader, query, head, [*outer, selected])
-        context |= _details(reader, query, selected)
+        top = pending_step(reader, [*lineages.callers(reader, head), head][0])
+        under_way = None if head.checkpoint_ns and top.has_moved_on else top
+        context |= _timeline(reader, query, head, [*lineages.callers(reader, selected), selected], under_way)
+        context |= _details(reader, query, selected) | {"head": top.header.thread_ts}
         if head.checkpoint_ns:
             context["caller"] = (caller := lineages.caller(reader, head)) and address_at(caller)
         else:
+            context |= _end_of_branch(top, context["opens_in_steps"])
             context["chat"] = link(workflow, head=query["head"])
-    return render(request, "steps/page.html", {**context, "query": query})
+    return render(request, "steps/page.html", {**context, "query": query, **extra}, status)
+
+
+def _end_of_branch(step: PendingStep, has_no_chat: bool) -> dict[str, Any]:
+    if not has_no_chat:
+        tip = Tip.objects.filter(pk=step.header.pk).first()
+        status = step.progress(question_is_open=bool(tip and tip.asking)).status
+        return {"status": status, "paused_before": step.paused_before}
+    conversation = Conversation(step.reader.workflow)
+    tip = conversation.tip(step.header.thread_ts)
+    assert tip
+    other_channel = channel_with_messages(LazyState(step.reader, step.header))
+    return branch_end(conversation, tip, None) | {"other_channel": other_channel, "cards": []}
 
 
 def _head(reader: Reader, query: dict[str, Any]) -> CheckpointHeader | None:
@@ -57,21 +94,24 @@ def _first_shown(reader: Reader, query: dict[str, Any], head: CheckpointHeader) 
 
 
 def _timeline(
-    reader: Reader, query: dict[str, Any], head: CheckpointHeader, nested: list[CheckpointHeader]
+    reader: Reader,
+    query: dict[str, Any],
+    head: CheckpointHeader,
+    nested: list[CheckpointHeader],
+    under_way: PendingStep | None,
 ) -> dict[str, Any]:
     """`nested` is the selected checkpoint, after its callers. The timeline reaches and opens them."""
     query["open"] = sorted({*(query["open"] or ()), *(each.checkpoint_ns for each in nested)} - {""})
-    listing = timeline.Timeline(reader, query, nested[-1])
-    found = listing.page(reader.get(query["start"], query["within"]) if query["start"] else head)
+    start = reader.get(query["start"], query["within"]) if query["start"] else head
+    found = timeline.page_from(reader, start, query)
     anchor = next((each for each in nested if each.lineage == head.lineage), None)
     if anchor and not query["channel"] and all(step.header != anchor for step in found.steps):
         query["start"] = anchor.thread_ts
-        listing = timeline.Timeline(reader, query, nested[-1])
-        found = listing.page(anchor)
+        found = timeline.page_from(reader, anchor, query)
     branch = {name: query[name] for name in ("within", "head", "channel", "key")}
     channels = [*LazyState(reader, head).channels, *(name for step in found.steps for name in step.changes)]
     return {
-        "lane": listing.lane(found, head),
+        "lane": timeline.Timeline(reader, query, nested[-1], under_way).lane(found, head),
         "channels": sorted({*channels, query["channel"]} - {""}),
         "newest": query["start"] and address(reader.workflow.pk, **branch),
         "inside": node_names(query["within"]),
@@ -98,13 +138,9 @@ def _details(reader: Reader, query: dict[str, Any], header: CheckpointHeader) ->
         "pinned": address_at(header, **query),
         "before": step.parent and address_at(step.parent, **here),
         "message": _message_link(reader.workflow, query, header),
-        "errors": list(dict.fromkeys((task.label, task.error) for task in step.next_tasks if task.error)),
-        "interrupts": [
-            (task.label, json.dumps(each["value"], ensure_ascii=False, indent=2))
-            for task in step.next_tasks
-            for each in task.interrupts
-        ],
-        "edit": not header.checkpoint_ns and address_at(header, "edit_state"),
+        "version": f"{header.pk}-{sum(len(task.writes) for task in step.next_tasks)}-{query['skip']}",
+        "edit": address_at(header, "edit_state"),
+        "not_editable": header.checkpoint_ns and why_not_editable(reader, header),
     }
 
 

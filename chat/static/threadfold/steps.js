@@ -16,7 +16,7 @@ async function load(address, onLoggedOut) {
   const page = parse(await response.text());
   if (!response.ok) return report(reasonIn(page, response.status));
   if (address !== location.href) return refresh(); // the reader has chosen a step meanwhile
-  byId("problem").replaceChildren();
+  if (!byId("repeat")) byId("problem").replaceChildren();
   Object.assign(byId("main").dataset, page.getElementById("main").dataset);
   for (const id of ["bar", "timeline"]) morph(byId(id), page.getElementById(id));
   // The same step stays, with the folds that were opened in it.
@@ -72,5 +72,7 @@ document.addEventListener("change", ({ target }) => {
 });
 addEventListener("popstate", refresh);
 
+// The answer to a refused form has that form's address, which cannot be loaded again.
+if (!location.pathname.endsWith("/steps/")) history.replaceState(null, "", byId("main").dataset.address);
 showChosenRow();
 followEvents(() => byId("main").dataset, refresh);

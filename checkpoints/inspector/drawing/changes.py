@@ -31,9 +31,10 @@ class Change(NamedTuple):
     place: str
     line: int | None
     sides: list[Side]
+    writers: str
 
 
-def change(address: Address, number: int, difference: Difference) -> Change:
+def change(address: Address, number: int, difference: Difference, writers: str) -> Change:
     """The step's difference with this `number`, counted from 1."""
     sides = []
     for name in {"added": ["new"], "removed": ["old"], "changed": ["old", "new"]}[difference.kind]:
@@ -43,7 +44,7 @@ def change(address: Address, number: int, difference: Difference) -> Change:
             sides.append(Side(name, _words(data, other, locate), None))
         else:
             sides.append(Side(name, None, fold("", data, [], locate)))
-    return Change(place(difference.path), difference.line, sides)
+    return Change(place(difference.path), difference.line, sides, writers)
 
 
 def _words(text: str, other: Any, locate: Locate) -> Words:

@@ -39,7 +39,7 @@ class Fold:
 def fold(label: str, data: Any, path: list[Any], locate: Locate, depth: int = 0) -> Fold:
     if len(label) > _LONGEST_KEY:
         return Fold(shortened(label), summary(data))
-    text = _start_of_json(data, _SENT_AT_ONCE)
+    text = start_of_json(data, _SENT_AT_ONCE)
     is_short = isinstance(data, str) and len(data) <= _SHORT_TEXT and "\n" not in data
     if is_short or not data or not isinstance(data, (str, list, dict)):
         return Fold(label, text)
@@ -76,7 +76,7 @@ def summary(data: Any) -> str:
     """A value in one line."""
     if isinstance(data, list) and data:
         return f"{len(data):,} item{'s' * (len(data) > 1)}"
-    return _described(data) or shortened(_start_of_json(data, _SHORT_TEXT))
+    return _described(data) or shortened(start_of_json(data, _SHORT_TEXT))
 
 
 def shortened(text: str, length: int = _SHORT_TEXT) -> str:
@@ -87,7 +87,7 @@ def _described(data: Any) -> str | None:
     return next(filter(None, (describe(data) for describe in describers)), None)
 
 
-def _start_of_json(data: Any, length: int) -> str:
+def start_of_json(data: Any, length: int) -> str:
     """The JSON of `data`, up to one character past `length`. Of a large value, the rest is not encoded."""
     text = ""
     for piece in json.JSONEncoder(ensure_ascii=False).iterencode(data):

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from django.template.defaultfilters import filesizeformat
 
 from checkpoints.encoding.json import plain
+from checkpoints.execution.tasks import Task
 from checkpoints.inspector.derived import is_unreduced
 from checkpoints.inspector.drawing import folds
 from checkpoints.inspector.drawing.changes import Change, change
-from checkpoints.inspector.drawing.values import Address, locator
+from checkpoints.inspector.drawing.values import Address, locator, task_values
 from checkpoints.inspector.states import LazyState
-from checkpoints.inspector.steps import Step, read_step
+from checkpoints.inspector.steps import Step, counted, in_order, read_step
 from checkpoints.models import CheckpointHeader
 from checkpoints.store.reader import Reader
 
@@ -35,8 +36,15 @@ class Channel(NamedTuple):
     history: str
 
 
+class TaskBox(NamedTuple):
+    task: Task
+    values: list[folds.Fold]  # its argument, its result, and what it asked
+
+
 class Drawing(NamedTuple):
     step: Step
+    made_by: list[TaskBox]  # empty if one node made it from the state before
+    next_tasks: list[TaskBox]  # empty unless one of them halted, or a `Send` has no result yet
     changes: list[Change]
     first_changes: str  # two addresses, if there are differences before or after `changes`
     more_changes: str
@@ -49,15 +57,29 @@ def draw(reader: Reader, header: CheckpointHeader, links: Links, skip: int = 0) 
     step, transition = read_step(reader, header)
     differences, end = list(chain(*step.changes.values())), skip + _DIFFERENCES_PER_PAGE
     shown = islice(enumerate(differences, 1), skip, end)
+    several = len(step.made_by) > 1
+    writers = {c: counted(task.label for task in step.tasks_writing(c)) for c in step.changes if several}
+    halted = any(t.error or t.interrupts or (t.send is not None and not t.finished) for t in step.next_tasks)
     return Drawing(
         step,
-        changes=[change(links.value, number, difference) for number, difference in shown],
+        made_by=_boxes([task for task in step.made_by if several or task.send is not None], links),
+        next_tasks=_boxes(step.next_tasks if halted else [], links),
+        changes=[change(links.value, n, each, writers.get(str(each.path[0]), "")) for n, each in shown],
         first_changes=links.differences(0) if skip else "",
         more_changes=links.differences(end) if len(differences) > end else "",
         changes_left=len(differences) - end,
         state=[_channel(transition.after, name, links) for name in sorted(transition.after.channels)],
         download=locator(links.value)([], download=1),
     )
+
+
+def _boxes(tasks: list[Task], links: Links) -> list[TaskBox]:
+    boxes = []
+    for task in in_order(tasks):
+        locate = locator(links.value, task=task.id)
+        values = [folds.fold(name, data, [name], locate) for name, data in task_values(task).items()]
+        boxes.append(TaskBox(task, values))
+    return boxes
 
 
 def _channel(state: LazyState, name: str, links: Links) -> Channel:

@@ -8,7 +8,8 @@ from typing import Any
 from django import forms
 from django.http import HttpResponse
 
-from checkpoints.encoding.json import plain_fields
+from checkpoints.encoding.json import plain_fields, plain_item
+from checkpoints.execution.tasks import Task
 from checkpoints.inspector import steps
 from checkpoints.inspector.differences import place
 from checkpoints.inspector.drawing import folds
@@ -26,10 +27,11 @@ def count_field() -> forms.IntegerField:
 
 
 class ValueForm(forms.Form):
-    """`path` leads into the state, or else into one side of a `difference`."""
+    """`path` leads into the state, into one side of a `difference`, or into a `task` that has this id."""
 
     difference = count_field()
     side = forms.ChoiceField(required=False, choices=[("old", "old"), ("new", "new")])
+    task = forms.CharField(required=False, strip=False)
     path = forms.JSONField(required=False)
     offset = count_field()
     download = forms.BooleanField(required=False)
@@ -50,7 +52,8 @@ def locator(address: Address, **root: Any) -> folds.Locate:
 
 
 def contents(reader: Reader, header: CheckpointHeader, query: dict[str, Any], address: Address) -> folds.Fold:
-    locate, path = locator(address, difference=query["difference"], side=query["side"]), query["path"]
+    locate = locator(address, **{name: query[name] for name in ("difference", "side", "task")})
+    path = query["path"]
     label = place(tuple(path)) if path else "Value"
     return folds.contents(label, _find(reader, header, query), path, locate, query["offset"] or 0)
 
@@ -65,6 +68,22 @@ def download(reader: Reader, header: CheckpointHeader, query: dict[str, Any]) ->
     return HttpResponse(text, kind, headers={"Content-Disposition": f'attachment; filename="{name}"'})
 
 
+def task_values(task: Task) -> dict[str, Any]:
+    """The `argument` that a `Send` gave a task, the `question` that it asked last, and its `result`."""
+    values = {}
+    if task.send is not None:
+        values["argument"] = task.calls[0].args if len(task.calls) == 1 else task.argument
+    if task.interrupts:
+        asked = [each["value"] for each in task.interrupts]
+        values["question"] = asked[0] if len(asked) == 1 else asked
+    if task.finished:
+        values["result"] = {
+            channel: plain_item(items[0]) if len(items) == 1 else list(map(plain_item, items))
+            for channel, items in steps.output_of(task).items()
+        }
+    return values
+
+
 def _find(reader: Reader, header: CheckpointHeader, query: dict[str, Any]) -> Any:
     path = query["path"]
     try:
@@ -72,6 +91,9 @@ def _find(reader: Reader, header: CheckpointHeader, query: dict[str, Any]) -> An
             step, _ = steps.read_step(reader, header)
             difference = list(chain(*step.changes.values()))[query["difference"] - 1]
             data = difference.old if query["side"] == "old" else difference.new
+        elif query["task"]:
+            [step] = steps.read_steps(reader, [header])
+            data = task_values({task.id: task for task in (*step.made_by, *step.next_tasks)}[query["task"]])
         else:
             state = LazyState(reader, header)
             data = plain_fields(state.values(path[:1] or state.channels))

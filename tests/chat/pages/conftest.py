@@ -1,6 +1,9 @@
 import pytest
 from django.test import Client
 
+from tests.chat.runs.conftest import host, host_graph  # noqa: F401
+from tests.support.visitor import Visitor
+
 
 @pytest.fixture
 def browser(user):
@@ -8,3 +11,8 @@ def browser(user):
     client = Client()
     client.force_login(user)
     return client
+
+
+@pytest.fixture
+def visitor(browser):
+    return Visitor(browser)

@@ -1,8 +1,6 @@
 """The Steps view without a script. tests/browser/test_steps.py has the rest."""
 
-import html
 import json
-import re
 
 import pytest
 from langchain_core.messages import AIMessage, ToolMessage
@@ -15,42 +13,6 @@ from tests.support.api import command, eventually, said
 from tests.support.graphs import T, approval, calls, echo, say
 from workflows.db import connections
 from workflows.models import Share
-
-
-class Visitor:
-    """Follows links by their text."""
-
-    def __init__(self, client):
-        self.client = client
-
-    def open(self, address, status=200):
-        self.response = self.client.get(address)
-        assert self.response.status_code == status, self.response.text
-        return self
-
-    def links(self, text):
-        found = re.findall(r'<a [^>]*?href="([^"]*)"([^>]*)>(.*?)</a>', self.response.text, re.S)
-        return [html.unescape(href) for href, rest, inner in found if text in words(inner) + rest]
-
-    def follow(self, text, which=0):
-        return self.open(self.links(text)[which])
-
-    def part(self, element_id):
-        return words(re.search(rf'<section id="{element_id}".*?</section>', self.response.text, re.S)[0])
-
-    @property
-    def text(self):
-        return words(self.response.text)
-
-
-def words(markup):
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", "", markup)).split())
-
-
-@pytest.fixture
-def visitor(client, user):
-    client.force_login(user)
-    return Visitor(client)
 
 
 @pytest.fixture
@@ -154,7 +116,7 @@ def test_an_interrupt_and_a_fork_are_marked(api, saver, visitor):
     other.put("4", "1", {"x": "right"})
     assert "This agent has written no messages" in visitor.open(f"/{other.path}").text
     assert "left" not in visitor.follow("its steps").part("timeline")
-    assert '"left" → "far left"' in visitor.follow("branch 1").part("timeline")
+    assert '"left" → "far left"' in visitor.follow("Branch 1").part("timeline")
 
 
 def test_an_empty_chat_says_how_to_show_another_channel(api, visitor, settings):
@@ -295,6 +257,6 @@ def test_the_state_is_edited_and_run_from_there(api, visitor, own_agents, agent)
     assert answer.status_code == 302
     eventually(lambda: thread.status != "running")
     assert thread.texts()[-1] == "two"
-    assert "State edited step 1 messages[0]" in visitor.open(answer.url).part("timeline")
+    assert "State edited step 2 messages[0]" in visitor.open(answer.url).part("timeline")
     assert "agent: two" in visitor.part("timeline")
     assert thread.texts(head=first) == ["Say one", "one"]

@@ -5,6 +5,7 @@ import { morph } from "./morph.js";
 import { byId, state } from "./page.js";
 import { drawReply } from "./reply.js";
 import { keepingPlace, scrollToEnd } from "./scroll.js";
+import { keepingTypedText } from "./unsent.js";
 
 // `toEnd` is for the answer to something that the person sent.
 export function redraw(page, { toEnd = false } = {}) {
@@ -12,14 +13,15 @@ export function redraw(page, { toEnd = false } = {}) {
   const readingFurtherUp = !toEnd && byId("cards").querySelector(".newer");
   const said = lastSaid();
   let switched = false;
-  keepingPlace(() => {
+  const change = () => {
     if (!readingFurtherUp) switched = mergeCards(page.getElementById("cards"));
     for (const part of document.querySelectorAll("[data-live]")) {
       const fresh = page.getElementById(part.id);
       if (fresh) morph(part, fresh);
     }
     drawReply();
-  });
+  };
+  keepingPlace(() => keepingTypedText(change));
   if (toEnd) scrollToEnd();
   moveHead(before.head, state().head);
   htmx.process(document.body);

@@ -4,28 +4,47 @@ import { byId, clearReport, report, setEditorsAround, state } from "./page.js";
 import { redraw } from "./redraw.js";
 import { inTurn, load, refresh } from "./requests.js";
 import { forgetUnconfirmed, keyFor, unconfirmed } from "./unconfirmed.js";
+import { clearUnsent } from "./unsent.js";
 
 let sending = false;
 
 async function send(form, fields) {
   fields.set("key", keyFor(form, fields));
   const body = form.enctype === "multipart/form-data" ? fields : new URLSearchParams(fields);
-  const { status, page, refusal, loggedOut } = await load(form.getAttribute("action"), { method: "POST", body });
+  const { status, page, refusal, loggedOut, answer } = await load(form.getAttribute("action"), { method: "POST", body });
   if (!status || status >= 500) {
     report(`${refusal ?? UNREACHABLE} Your text is still here, and sending it again is safe.`);
     return refresh();
   }
   forgetUnconfirmed();
   if (loggedOut) return location.assign(loginAddress());
+  if (answer?.getElementById("repeat")) return askToRepeat(answer.getElementById("repeat"), form, fields);
   if (!page) {
     report(refusal);
     return refresh(); // the page was probably behind
   }
+  clearUnsent();
   empty(form, fields.get("content"));
   byId("notices").replaceChildren(...page.getElementById("notices").children);
   if ("stay" in form.dataset) refresh();
   else redraw(page, { toEnd: true });
   (byId("message") ?? byId("scroller")).focus({ preventScroll: true });
+}
+
+// The question takes the focus, and not its button, so that a second Enter does not answer it.
+function askToRepeat(question, form, fields) {
+  byId("problem").replaceChildren(question);
+  question.focus();
+  question.querySelector("a").addEventListener("click", (event) => {
+    event.preventDefault();
+    clearReport();
+  });
+  question.addEventListener("submit", (event) => {
+    event.preventDefault();
+    clearReport();
+    fields.set("repeat", "true");
+    inTurn(() => send(form, fields));
+  });
 }
 
 // Clears a form whose turn has started, but for anything typed after the `sent` text.
