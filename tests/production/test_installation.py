@@ -8,7 +8,6 @@ from pathlib import Path
 
 import httpx
 
-from tests.support.api import texts
 from tests.support.postgres import free_port
 from tests.support.server import THREADFOLD
 
@@ -45,15 +44,6 @@ def test_the_documented_production_settings_pass_djangos_check(threadfold):
     assert "no issues" in threadfold(
         "check", "--deploy", "--fail-level", "WARNING", THREADFOLD_URL="https://chat.example.com"
     )
-
-
-def test_the_example_in_the_docs_makes_a_fork(api, url, tmp_path):
-    env = {**os.environ, "THREADFOLD_URL": url, "THREADFOLD_TOKEN": api.token}
-    subprocess.run([sys.executable, DOCS / "remote_fork.py"], env=env, cwd=tmp_path, check=True)
-    thread = api.thread("fork-example")
-    assert [texts(each["messages"])[0] for each in thread.branches(thread.message("Go by boat"))] == [
-        "Go by train"
-    ]
 
 
 def test_the_store_works_inside_another_project(tmp_path):

@@ -16,8 +16,8 @@ ERRORS = (
     "TooLarge Unavailable UnknownParent"
 )
 IMPORTS = {
-    "threadfold": "RemoteSaver",
-    "threadfold.errors": ERRORS,
+    "threadfold": "RemoteSaver areplay replay",
+    "threadfold.errors": f"{ERRORS} Deleted",
     "checkpoints.client": "RemoteSaver",
     "checkpoints.savers": "DjangoSaver",
     "checkpoints.errors": ERRORS,
@@ -31,11 +31,15 @@ IMPORTS = {
     "chat.urls": "urlpatterns api_urlpatterns",
     "config.settings": "INSTALLED_APPS",
 }
+OLDER_PATHS = ("checkpoints.client", "checkpoints.errors", "workflows.errors")
 COMMANDS = {
     "serve": "--host ::1 --port 1 --workers 2 --no-demo",
     "token": "ada --create --expires 3",
     "import_transcripts": "a.json b.json --user ada",
     "import_langgraph": "sqlite:///a --user ada",
+    "export_langgraph": "sqlite:///a --user ada 1 2",
+    "pack": "--idle-for 3 --dry-run 1 2",
+    "unpack": "1 2",
     "convert": "--to legacy 1 2",
     "reindex": "1 2",
     "verify": "1 2",
@@ -87,7 +91,8 @@ API_ROUTES = {
 @pytest.mark.parametrize("module", IMPORTS)
 def test_released_imports_resolve_and_are_documented(module):
     assert [name for name in IMPORTS[module].split() if not hasattr(pkgutil.resolve_name(module), name)] == []
-    assert f"`{module}`" in (DOCS / "compatibility.md").read_text()
+    page = "../CHANGELOG.md" if module in OLDER_PATHS else "compatibility.md"
+    assert f"`{module}`" in (DOCS / page).read_text()
 
 
 def test_the_client_and_the_server_give_the_same_classes():
