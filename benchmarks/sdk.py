@@ -14,6 +14,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import httpx
 from django.contrib.auth.models import User
@@ -58,7 +59,7 @@ def _conversation(*clients: SyncLangGraphClient) -> list[list[float]]:
 def _turn(client: SyncLangGraphClient, thread_id: str, count: int) -> tuple[float, float]:
     """The seconds to the first token and to the end of the stream, in the modes that `useStream` asks for."""
     time.sleep(0.05)  # for what the other server does after its stream has ended
-    message = {"messages": [{"role": "user", "content": f"Question {count}"}]}
+    message: Any = {"messages": [{"role": "user", "content": f"Question {count}"}]}
     tokens, messages, started = [], [], time.perf_counter()
     for part in client.runs.stream(
         thread_id, "agent", input=message, stream_mode=["values", "messages-tuple"]

@@ -12,7 +12,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 class _TwentyWords(FakeListChatModel):
     async def _astream(self, *arguments: Any, **options: Any) -> AsyncIterator[ChatGenerationChunk]:
         for number in range(20):
-            yield ChatGenerationChunk(message=AIMessageChunk(f"word{number} "))
+            yield ChatGenerationChunk(message=AIMessageChunk(content=f"word{number} "))
 
 
 _model = _TwentyWords(responses=[])

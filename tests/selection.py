@@ -14,7 +14,6 @@ SLOW_PATHS = (
 # The code under these tests has raw SQL, locks, or a branch for each kind of database.
 POSTGRES_FIXTURES = {"own_postgres"}
 POSTGRES_PATHS = (
-    "tests/chat/engine/test_restart.py",
     "tests/chat/live/test_events.py",
     "tests/chat/runs/test_restart.py",
     "tests/chat/search/",

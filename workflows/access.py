@@ -43,7 +43,7 @@ def shared_with(user_id: Any) -> QuerySet[Workflow]:
     all_of_an_owner = Q(owner__in=shares.filter(workflow=None).values("owner"))
     shared = one_by_one | all_of_an_owner
     if options.END_USER_READERS:
-        shared |= Q(owner__in=users.end_users()) & Exists(_as_reader_of_end_users(user_id))
+        shared |= Q(Exists(_as_reader_of_end_users(user_id)), owner__in=users.end_users())
     return Workflow.objects.filter(shared).exclude(owner=user_id)
 
 

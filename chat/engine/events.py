@@ -82,7 +82,8 @@ class Publisher:
                     self.emit((), "events", item)
                     continue
                 chunk = item["data"]["chunk"] if wants_callbacks else item
-                namespace, mode, data = chunk if subgraphs else ((), *chunk)
+                namespace = chunk[0] if subgraphs else ()
+                mode, data = chunk[-2:]
                 self.emit(namespace, mode, data)
                 if mode in stream_mode:
                     yield namespace, mode, data
@@ -210,8 +211,10 @@ def _following(run_id: uuid.UUID) -> Iterator[_Follower]:
     with _lock:
         _followers.setdefault(run_id, set()).add(follower)
         if publisher := _publishers.get(run_id):
-            for event in publisher.unflushed or [None]:
+            for event in publisher.unflushed:
                 follower.deliver(event)
+            if not publisher.unflushed:
+                follower.deliver(None)
         if _watcher is None:
             _watcher = threading.Thread(target=_watch, name="threadfold-events", daemon=True)
             _watcher.start()

@@ -69,12 +69,13 @@ class Payloads:
             yield mode, _without_private_config(data) if mode in ("checkpoints", "tasks", "events") else data
 
     def _accumulated(self, message: Any, metadata: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-        earlier = self._messages.get(message.id)
+        message_id = message.id
+        earlier = self._messages.get(message_id)
         if earlier is None:
-            yield "messages/metadata", {message.id: {"metadata": without_secrets(metadata)}}
+            yield "messages/metadata", {message_id: {"metadata": without_secrets(metadata)}}
         if isinstance(message, BaseMessageChunk):
-            self._messages[message.id] = message if earlier is None else earlier + message
-            yield "messages/partial", [message_chunk_to_message(self._messages[message.id])]
+            so_far = self._messages[message_id] = message if earlier is None else earlier + message
+            yield "messages/partial", [message_chunk_to_message(so_far)]
         else:
             yield "messages/complete", [message]
 

@@ -136,7 +136,7 @@ def _call(handler: Callable[..., Any], arguments: dict[str, Any], *, failed_asse
 def _as_user(given: Any) -> auth.User:
     """A handler may give an identity, a mapping or an object."""
     if isinstance(given, str):
-        fields = {"identity": given}
+        fields: dict[str, Any] = {"identity": given}
     elif isinstance(given, Mapping | BaseModel):
         fields = dict(given)
     else:

@@ -126,7 +126,8 @@ def summary(call: Call, workflow: Workflow) -> Object:
 
 
 def shown(state: StateSnapshot) -> Object:
-    checkpoint, parent = _checkpoint(state.config), state.parent_config and _checkpoint(state.parent_config)
+    checkpoint = _checkpoint(state.config)
+    parent = _checkpoint(state.parent_config) if state.parent_config else None
     return {
         "values": state.values,
         "next": state.next,

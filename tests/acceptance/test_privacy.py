@@ -25,7 +25,7 @@ PUBLIC = {
 }
 METHODS = ("GET", "POST", "PATCH", "PUT", "DELETE")
 # What a reader may POST. Each leaves the workflow as it is.
-OPEN_TO_READERS = {"/workflows/<int:id>/copy/"}
+OPEN_TO_READERS = {"/workflows/<int:id>/copy/", "/workflows/<int:id>/format/"}
 UNDER_A_WORKFLOW = "workflows/<int:id>/"
 ATTACHMENT = "/api/v1/workflows/<int:id>/attachments/<str:key>/<str:name>/"
 

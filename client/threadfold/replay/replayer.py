@@ -198,7 +198,8 @@ class Replayer:
         config = merge_configs(
             self._config, {"configurable": {"thread_id": start["configurable"]["thread_id"]}}
         )
-        answers, command = [] if output else self._answers_in_subgraphs(run), None
+        answers = [] if output else self._answers_in_subgraphs(run)
+        command: Command[Any] | None = None
         while True:  # a subgraph that the node runs may pause, at an interrupt or at a breakpoint
             stored_before = sandbox.checkpoints
             state = await self._call(graph, "invoke", command, config, context=self._context)

@@ -13,7 +13,7 @@ from langgraph.types import Send
 from threadfold.replay.threads import NO_TASK, from_outside, sends, triggers
 from threadfold.replay.writes import EDGE, TaskWrites
 
-_DO_NOTHING = RunnableLambda(lambda _: None)
+_DO_NOTHING: RunnableLambda[Any, None] = RunnableLambda(lambda _: None)
 
 
 class Sandbox(InMemorySaver):
