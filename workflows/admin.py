@@ -36,10 +36,10 @@ class _FlagAdmin(FlagAdmin):
     def when_off(self, flag: Any) -> str:
         return WHEN_OFF.get(flag.name, "")
 
-    def formfield_for_dbfield(self, db_field: Any, request: Any, **kwargs: Any) -> Any:
+    def formfield_for_dbfield(self, db_field: Any, *args: Any, **kwargs: Any) -> Any:
         """Waffle's own box for users takes only ids, and crashes on a name."""
         if db_field.name != "users":
-            return super().formfield_for_dbfield(db_field, request=request, **kwargs)
+            return super().formfield_for_dbfield(db_field, *args, **kwargs)
         if not self.admin_site.is_registered(db_field.related_model):  # another project's may not be
             return db_field.formfield()
         meta, help_text = db_field.related_model._meta, "Activate this flag for these users."

@@ -10,8 +10,10 @@ from contextlib import ExitStack
 
 import httpx
 import pytest
+from langgraph.checkpoint.sqlite import SqliteSaver
 
 from chat.models import Run
+from checkpoints.savers import DjangoSaver
 from tests.production.writers import (
     Appender,
     BranchDeleter,
@@ -20,6 +22,7 @@ from tests.production.writers import (
     Importer,
     RemoteAgent,
     Revisitor,
+    SdkPayer,
     WorkflowDeleter,
     progress,
     writing,
@@ -39,10 +42,10 @@ def pytest_generate_tests(metafunc):
 
 
 class Victims:
-    """A server and, at every third start, a process that packs and unpacks."""
+    """A server and, at every third start, a process that packs and unpacks, or else one that exports."""
 
-    def __init__(self, env, folder):
-        self.env, self.folder, self.port = env, folder, free_port()
+    def __init__(self, env, folder, export):
+        self.env, self.folder, self.port, self.export = env, folder, free_port(), export
         self.url = f"http://127.0.0.1:{self.port}"
         self.processes, self.kills, self.kills_with_archives = [], 0, 0
 
@@ -55,9 +58,9 @@ class Victims:
 
     def start(self):
         self.processes = [server := Forked(self.env, serve, self.port)]
-        if self.kills % 3 == 0:
+        if commands := [[("pack", "--idle-for=0"), ("unpack",)], [self.export], []][self.kills % 3]:
             marker = self.folder / f"started-{self.kills}"
-            self.processes.append(Forked(self.env, repeat, [("pack", "--idle-for=0"), ("unpack",)], marker))
+            self.processes.append(Forked(self.env, repeat, commands, marker))
             eventually(marker.exists, 120)
         server.wait_until_serving(self.url)
 
@@ -89,13 +92,15 @@ def test_kill_9_loses_nothing_that_was_acknowledged_and_runs_no_tool_twice(
         "THREADFOLD_RUN_RESTARTS": str(kills),
         "THREADFOLD_TURNS_PER_MINUTE": "100000",
     }
+    exported = tmp_path / "exported.db"
+    export = ("export_langgraph", f"sqlite:///{exported}", f"--user={api.user}")
     headers = {"Authorization": f"Bearer {api.token}"}
     with (
-        Victims(env, tmp_path) as victims,
+        Victims(env, tmp_path, export) as victims,
         httpx.Client(base_url=f"{victims.url}/api/v1/", headers=headers, timeout=120) as client,
     ):
         remote = RemoteAgent(client, "remote", victims.url, api.token)
-        payers = [HostedPayer(client, "payer", ledger)]
+        payers = [HostedPayer(client, "payer", ledger), SdkPayer(client, "sdk", ledger)]
         writers = [
             Appender(client, api.create().id, "appended"),
             remote,
@@ -128,3 +133,14 @@ def test_kill_9_loses_nothing_that_was_acknowledged_and_runs_no_tool_twice(
     assert writers[0].refusals
     assert restarted >= kills // 10
     assert "All can be read" in command("verify")
+    assert_the_export_can_be_finished(export, exported, api.user)
+
+
+def assert_the_export_can_be_finished(export, path, owner):
+    """It holds what has been deleted since, too."""
+    command(*export)
+    with SqliteSaver.from_conn_string(str(path)) as saver:
+        for workflow in Workflow.objects.all():
+            config = {"configurable": {"thread_id": workflow.thread_id}}
+            ours = {each.checkpoint["id"] for each in DjangoSaver(owner).list(config)}
+            assert ours <= {each.checkpoint["id"] for each in saver.list(config)}

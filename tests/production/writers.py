@@ -184,6 +184,19 @@ class HostedPayer(Payer):
         return response.raise_for_status().json()["run_id"]
 
 
+class SdkPayer(Payer):
+    """The SDK has no idempotency key, so this looks for the run of an earlier try first."""
+
+    def start(self, thread_id, name):
+        threads = "../langgraph/threads"
+        self.call("POST", threads, {"thread_id": thread_id, "if_exists": "do_nothing"})
+        for run in self.call("GET", f"{threads}/{thread_id}/runs"):
+            if run["metadata"]["invoice"] == name:
+                return run["run_id"]
+        body = {"assistant_id": "paying", "input": {"messages": [name]}, "metadata": {"invoice": name}}
+        return self.call("POST", f"{threads}/{thread_id}/runs", body)["run_id"]
+
+
 class Importer(Writer):
     """Uploads files to the Import page, again if the server died before it had finished one."""
 
@@ -221,15 +234,24 @@ class Importer(Writer):
 class BranchDeleter(Writer):
     """Gives a question two answers that share chunks, and deletes one of them."""
 
+    posted = None
+
     def write(self, name):
         path = self.path_to_new(name)
+        if self.posted != name:  # what an unanswered deletion has removed cannot be posted again
+            self.post(path, name)
+            self.posted = name
+        doomed = {"thread_ts": "3", "message_id": "doomed"}
+        response = self.client.delete(f"{path}branches/", params=doomed)
+        if response.status_code != 404:
+            response.raise_for_status()
+
+    def post(self, path, name):
         for thread_ts, parent_ts, answer in (("1", None, []), ("2", "1", ["kept"]), ("3", "1", ["doomed"])):
             messages = said(name, *answer)
             values = {"messages": messages, "notes": long_text(name) + thread_ts}
             body = {"thread_ts": thread_ts, "parent_ts": parent_ts, "checkpoint": {"channel_values": values}}
             self.call("POST", f"{path}checkpoints/", body)
-        doomed = {"thread_ts": "3", "message_id": "doomed"}
-        self.client.delete(f"{path}branches/", params=doomed).raise_for_status()
 
     def check(self):
         for name in self.acknowledged:
