@@ -118,3 +118,9 @@ def test_the_production_example_serves(own_postgres, tmp_path):
     script = script.replace("postgresql:///threadfold", f"'{own_postgres.create('production')}'")
     with serving(script, environment(tmp_path), tmp_path) as url:
         assert httpx.get(f"{url}/accounts/login/").headers["Location"].startswith("https://")
+
+
+def test_the_example_of_a_project_answers_the_sdk(tmp_path):
+    (_, script), *steps = opening("langgraph-server.md")
+    with serving(script, environment(tmp_path), tmp_path) as url:
+        follow(steps, with_token(environment(tmp_path), url), tmp_path)
