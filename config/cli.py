@@ -9,7 +9,10 @@ from pathlib import Path
 from config import home
 
 # Any other command only reads or changes existing data, and so does `token` without `--create`.
-_WORK_WITHOUT_A_DATABASE = {"check", "help", "makemigrations", "migrate", "serve", "spectacular", "version"}
+_WORK_WITHOUT_A_DATABASE = {
+    *("serve", "migrate"),
+    *("check", "diffsettings", "help", "makemigrations", "sendtestemail", "spectacular", "version"),
+}
 _EXEMPTING_OPTIONS = {"--create", "--help", "-h", "--version"}
 _WRITE_CONVERSATIONS_TO_FILES = {"dumpdata", "export_langgraph"}
 

@@ -86,13 +86,14 @@ def read_all(api, start):
         if address not in answers:
             response = api.client.get(address)
             assert response.status_code < 500, address
-            answers[address] = response.getvalue().decode(errors="replace")
+            answers[address] = b"".join(response).decode(errors="replace")
             links = re.findall(r'href="([^"#]*(?:download|/steps/\?at=)[^"#]*)', answers[address])
             waiting += [urljoin(address, html.unescape(link)) for link in links]
     return answers
 
 
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:StreamingHttpResponse must consume asynchronous iterators")
 def test_only_the_owners_saver_gives_a_secret_back(api, bob, saver, settings, tmp_path, packed_between_calls):
     api.user.is_staff = api.user.is_superuser = True
     api.user.save()

@@ -39,7 +39,7 @@ def test_two_subagents_are_approved_and_edited_and_one_answer_is_changed(page, a
     expect(change.get_by_label("Approve", exact=True)).to_be_checked()
     expect(change.locator("summary")).to_be_focused()
     change.get_by_label("Reject", exact=True).check()
-    change.get_by_label("Reason for rejecting").fill("Wrong address")
+    change.get_by_label("Reason or response").fill("Wrong address")
     page.reload()
     expect(change.get_by_label("Reject", exact=True)).to_be_checked()
     change.get_by_role("button", name="Send decision").click()
@@ -96,5 +96,5 @@ def test_enter_at_a_breakpoint_starts_a_new_turn_and_only_its_button_continues(p
     finished(page)
     message_box(page).fill("Now")
     button(page, "Send and continue").click()
-    expect(page.get_by_text("saw Now")).to_be_visible()
+    expect(page.locator(".card").get_by_text("saw Now")).to_be_visible()
     assert done == ["draft", "draft", "saw Now"]

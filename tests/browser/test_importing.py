@@ -9,7 +9,7 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
     files = {
         "conversations.json": [exports.chatgpt_with_image()],
         "file-Ab1.png": exports.PNG,
-        "chat.html": b".",
+        "notes.bin": b".",
     }
     page.goto("/")
     follow(page.get_by_role("link", name="Import", exact=True))
@@ -17,7 +17,7 @@ def test_an_uploaded_chatgpt_export_shows_its_forks_and_open_branch(page):
     page.get_by_label("File to import").set_input_files(upload)
     follow(button(page, "Import"))
     page.locator(".notes summary", has_text="ZIP").click()
-    expect(page.get_by_text("export.zip, chat.html")).to_be_visible()
+    expect(page.get_by_text("export.zip, notes.bin")).to_be_visible()
 
     follow(page.get_by_role("link", name="Show the conversations"))
     follow(page.locator("main").get_by_role("link", name="Trips"))

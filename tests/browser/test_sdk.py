@@ -72,26 +72,30 @@ def test_a_front_end_streams_edits_answers_stops_and_rejoins(front_end, api, tmp
     shows(page, *first, "two", "You said two")
 
     press(page, "Send", "Pay")
+    shows(page, *first, "two", "You said two", "Pay")
     press(page, "May I pay?", "yes")
     paid = (*first, "two", "You said two", "Pay", "the answer yes", "You said the answer yes")
     shows(page, *paid)
     assert thread.texts() == list(paid)
 
+    page.reload()  # the hook opens the newest fork
+    edited = (*first, "three", "You said three")
+    shows(page, *edited)
     never = f"wait {tmp_path / 'never'}"
     press(page, "Send", never)
-    shows(page, *paid, never, "You said", status="working")
+    shows(page, *edited, never, "You said", status="working")
     press(page, "Stop")
     eventually(Run.objects.filter(status="cancelled").exists)
 
     page.goto(f"{page.url}&resumable")
-    shows(page, *paid, never)
+    shows(page, *edited, never)
     later = f"wait {tmp_path / 'later'}"
     press(page, "Send", later)
-    shows(page, *paid, never, later, "You said", status="working")
+    shows(page, *edited, never, later, "You said", status="working")
     page.reload()
-    shows(page, *paid, never, later, "You said", status="working")
+    shows(page, *edited, never, later, "You said", status="working")
     (tmp_path / "later").touch()
-    shows(page, *paid, never, later, f"You said {later}")
+    shows(page, *edited, never, later, f"You said {later}")
 
     press(page, "Send", never)
     expect(page.locator("li p").last).to_have_text("You said")

@@ -15,6 +15,7 @@ from django.apps import apps
 from django.db import connection
 
 from chat.models import Run
+from checkpoints.models import Deletion
 from tests.production.writers import (
     Appender,
     progress,
@@ -135,7 +136,8 @@ def test_a_workflow_is_deleted_while_it_is_written_and_run(api, client, own_agen
         for app in ("workflows", "checkpoints", "chat")
         for model in apps.get_app_config(app).get_models()
     ]
-    assert [model for model in models if model.objects.exists()] == [TokenDetails]  # which is the owner's
+    # The first is the owner's, and the second holds only hashes of ids.
+    assert [model for model in models if model.objects.exists()] == [TokenDetails, Deletion]
     assert "All can be read" in command("verify")
 
 

@@ -67,7 +67,7 @@ def test_a_scrape_does_not_wait_for_a_database_that_is_away(api, settings, monke
     back = threading.Event()
     monkeypatch.setattr("chat.api.metrics._SECONDS_FOR_DATABASE", 0.01)
     monkeypatch.setattr(
-        "chat.api.metrics._of_the_database", lambda: back.wait(20) or pytest.fail("it waited")
+        "chat.api.metrics._database_metrics", lambda: back.wait(20) or pytest.fail("it waited")
     )
     text = Client().get("/metrics", headers={"Authorization": "Bearer secret"}).text
     back.set()

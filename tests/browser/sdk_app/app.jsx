@@ -40,14 +40,16 @@ function App() {
     fetchStateHistory: { limit: 50 },
     reconnectOnMount: query.has("resumable"),
   });
+  // Without a checkpoint, the hook goes back to the newest branch after a turn.
+  const here = stream.branch ? { checkpoint: stream.history.at(-1).checkpoint } : {};
   return (
     <main>
       <ol>{stream.messages.map((each) => <Message key={each.id} stream={stream} message={each} text={text} />)}</ol>
       <input value={text} onChange={(event) => setText(event.target.value)} />
-      <button onClick={() => stream.submit(said(text))}>Send</button>
+      <button onClick={() => stream.submit(said(text), here)}>Send</button>
       <button onClick={() => stream.stop()}>Stop</button>
       {stream.interrupt?.value && (
-        <button onClick={() => stream.submit(undefined, { command: { resume: text } })}>{stream.interrupt.value}</button>
+        <button onClick={() => stream.submit(undefined, { ...here, command: { resume: text } })}>{stream.interrupt.value}</button>
       )}
       <output>{stream.error ? String(stream.error) : stream.isLoading ? "working" : "ready"}</output>
     </main>
