@@ -1,6 +1,7 @@
 """The saver of a run that is executing."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +42,7 @@ class RunStore(GraphStore):
         self.run, self._unrecorded = run, unrecorded_keys(spec)
         # Only an explicit Continue may pass a subgraph's breakpoint, and only at its first attempt.
         self._continued_step = run.start_ts if spec.kind is RunKind.CONTINUE and not run.restarts else None
+        self.writing = asyncio.Lock()
         self._foreign: State = {}  # the channels that the graph lacks, which pass through it untouched
 
     def get(self, address: Address) -> Record | None:
@@ -97,9 +99,14 @@ class RunStore(GraphStore):
 
 
 class _RunSaver(Saver):
-    """Chooses the checkpoint from which each subgraph starts."""
+    """Writes in order, and chooses the checkpoint from which each subgraph starts."""
 
     _store: RunStore
+
+    async def _awrite(self, write: Callable[..., Any], *arguments: Any) -> Any:
+        """LangGraph lets a checkpoint overtake its step's results, without which a restart must pause."""
+        async with self._store.writing:
+            return await super()._awrite(write, *arguments)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         given = config["configurable"]

@@ -1,7 +1,7 @@
 """The checkpointer that both savers are. They differ only in the store they are given."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from langchain_core.runnables import RunnableConfig
@@ -156,13 +156,16 @@ class Saver(BaseCheckpointSaver[Any]):
     ) -> RunnableConfig:
         # Serialise before yielding to the loop, where the next node may change the values.
         serializer = self._serializer
-        return await asyncio.to_thread(self._put, serializer, _dump(serializer, config, checkpoint, metadata))
+        return await self._awrite(self._put, serializer, _dump(serializer, config, checkpoint, metadata))
 
     async def aput_writes(
         self, config: RunnableConfig, writes: Sequence[tuple[str, Any]], task_id: str, task_path: str = ""
     ) -> None:
         dumped = _dump_writes(self._serializer, config, writes, task_id, task_path)
-        await asyncio.to_thread(self._put_writes, _address(config), dumped)
+        await self._awrite(self._put_writes, _address(config), dumped)
+
+    async def _awrite(self, write: Callable[..., Any], *arguments: Any) -> Any:
+        return await asyncio.to_thread(write, *arguments)
 
     async def adelete_thread(self, thread_id: str) -> None:
         await asyncio.to_thread(self.delete_thread, thread_id)

@@ -214,8 +214,6 @@ def test_at_whichever_write_a_run_is_cut_off_an_approved_tool_runs_at_most_once(
         lose_lease()
         error = ended(thread, run_id)["error"]
         endings.append(error)
-        if thread.get("messages/")["paused_before"]:  # a checkpoint overtook the last result before it
-            thread.say(**{"continue": True})
         if error and "during pay" in error:
             assert gates.visits.count("pay") - paid_before <= 1
             continue

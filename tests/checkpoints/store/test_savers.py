@@ -324,9 +324,10 @@ def test_replaced_metadata_is_found_by_its_new_value(saver, api):
 @pytest.mark.never_packed
 def test_runs_that_start_from_the_same_snapshot_fold_it_once(saver):
     def seed(config):
-        with CaptureQueriesContext(connection) as queries:
+        sent = []
+        with connection.execute_wrapper(lambda execute, sql, *rest: sent.append(sql) or execute(sql, *rest)):
             found = saver.get_delta_channel_history(config=config, channels=["log"])["log"]["seed"]
-        return found, any("checkpointblob" in each["sql"] for each in queries)
+        return found, any("checkpointblob" in sql for sql in sent)
 
     first = put(saver, put(saver, T, {"log": ["a"]}), {})
     second = put(saver, first, {})
