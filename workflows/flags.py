@@ -6,6 +6,8 @@ from typing import Any
 import xxhash
 from waffle import get_waffle_flag_model
 
+from workflows.db import rows
+
 
 class Flag(StrEnum):
     INCREMENTAL = "duo_workflow_incremental_checkpoints"
@@ -33,7 +35,7 @@ WHEN_OFF: dict[str, str] = {
 
 def is_on(name: Flag, owner_id: Any) -> bool:
     """Waffle's own evaluation needs a request for percentages, and caches across processes."""
-    flag: Any = get_waffle_flag_model().objects.filter(name=name.value).first()
+    flag: Any = rows.first(get_waffle_flag_model(), name=name.value)
     if flag is None:
         return True
     if flag.everyone is not None:

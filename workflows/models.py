@@ -14,7 +14,7 @@ from knox.settings import knox_settings
 
 from threadfold.errors import NotFound
 from workflows import flags, limits
-from workflows.db import connections
+from workflows.db import connections, rows
 from workflows.db.erasure import erase_deleted_data
 
 _UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){4}[0-9a-f]{8}", re.IGNORECASE)
@@ -39,8 +39,7 @@ class _Workflows(models.Manager["Workflow"]):
             return self.get_or_create(owner_id=owner_id, thread_id=thread_id, defaults=defaults)
 
     def existing(self, workflow_id: int, *, lock: bool = False) -> "Workflow":
-        rows = self.select_for_update(no_key=True) if lock else self.all()
-        workflow = rows.filter(pk=workflow_id).first()
+        workflow = rows.first(Workflow, id=workflow_id, lock=lock)
         if workflow is None:
             raise NotFound("The workflow has been deleted.")
         return workflow
@@ -114,15 +113,15 @@ class Workflow(models.Model):
 
     def reload(self, *, lock: bool = False) -> None:
         """Read the row again, with `lock` as `locked` does. `NotFound` if it is gone."""
-        rows = Workflow.objects.select_for_update(no_key=True) if lock else None
+        locking = Workflow.objects.select_for_update(no_key=True) if lock else None
         try:
-            self.refresh_from_db(from_queryset=rows)
+            self.refresh_from_db(from_queryset=locking)
         except Workflow.DoesNotExist:
             raise NotFound("The workflow has been deleted.") from None
 
     def set_fields(self, **fields: Any) -> None:
         """Store just these fields, so that what another writer set meanwhile stays."""
-        Workflow.objects.filter(pk=self.pk).update(**fields)
+        rows.update(Workflow, fields, id=self.pk)
         for name, value in fields.items():
             setattr(self, name, value)
 

@@ -10,6 +10,7 @@ from langgraph_sdk import Auth
 from chat.engine import project
 from chat.models.sdk import EndUser
 from threadfold.errors import Invalid
+from workflows.db import rows
 from workflows.db.connections import write_transaction
 from workflows.limits import storable
 from workflows.models import Workflow
@@ -40,7 +41,7 @@ def user_for_owner(workflow: Workflow) -> dict[str, Any]:
 
     In a project with `auth`, a prefix keeps the graph from taking a person for the end user of the same name.
     """
-    end_user = EndUser.objects.filter(account=workflow.owner_id).first()
+    end_user = rows.first(EndUser, account_id=workflow.owner_id)
     name = end_user.identity if end_user else workflow.owner.get_username()
     identity = f"threadfold:{name}" if is_configured() and not end_user else name
     return {"identity": identity, "display_name": name, "is_authenticated": True, "permissions": []}

@@ -26,6 +26,7 @@ from chat.engine.payloads import Payloads
 from chat.models import ACTIVE_STATUSES, Run
 from chat.models.sdk import EventBatch
 from checkpoints.store.signals import history_rewritten
+from workflows.db import rows
 from workflows.db.connections import with_db_connection, write_transaction
 from workflows.models import Workflow
 
@@ -157,7 +158,7 @@ class _Follower:
     @with_db_connection
     def read(self) -> tuple[bool, list[EventBatch]]:
         """Whether the run has ended, and the new batches. In this order, so that none is missed."""
-        ended = not Run.objects.filter(pk=self.run_id, status__in=ACTIVE_STATUSES).exists()
+        ended = not rows.first(Run, id=self.run_id, status=ACTIVE_STATUSES)
         batches = list(EventBatch.objects.filter(run=self.run_id, pk__gt=self._last_batch).order_by("pk"))
         return ended, batches
 

@@ -17,7 +17,7 @@ from chat.models import ACTIVE_STATUSES, Run
 from threadfold.errors import NotFound, ThreadfoldError, Unavailable
 from workflows import logs
 from workflows.conf import options
-from workflows.db import connections
+from workflows.db import connections, rows
 
 logger = logging.getLogger("threadfold")
 _RELAY_SECONDS = 0.05
@@ -69,16 +69,16 @@ def _supervise(attempt: Attempt) -> bool:
 @connections.with_db_connection
 def _prepare_next_in_line(run_id: uuid.UUID | str) -> uuid.UUID | None:
     """Find the checkpoint of the oldest enqueued run of this run's workflow, if none is ahead of it."""
-    active = Run.objects.filter(workflow__runs__id=run_id, status__in=ACTIVE_STATUSES).order_by(
-        "enqueued", "created_at"
-    )
-    run = active.first()
+    last = rows.first(Run, id=run_id)
+    active = rows.matching(Run, workflow_id=last.workflow_id, status=ACTIVE_STATUSES) if last else []
+    run = min(active, key=lambda each: (each.enqueued, each.created_at), default=None)
     if run is None or not run.enqueued or lease.stopping.is_set():
         return None
     spec = RunSpec.of(run)
     try:
         with locked_thread(run.workflow, spec, run.pk) as thread:
-            if active.filter(enqueued=False).exists() or not lease.held(run).exists():
+            ahead = rows.first(Run, workflow_id=run.workflow_id, status=ACTIVE_STATUSES, enqueued=False)
+            if ahead or not lease.held(run):
                 return run.pk  # another thread has just prepared or cancelled it
             prepare(thread, run, spec)
             run.save(update_fields=["start_ts", "head_ts", "spec", "enqueued"])

@@ -6,14 +6,14 @@ that it tries to store matches the row any more.
 
 import threading
 import uuid
+from typing import Any
 from weakref import WeakKeyDictionary
 
-from django.db.models import QuerySet
 from django.utils import timezone
 
 from chat.live.status import Status, set_status
 from chat.models import ACTIVE_STATUSES, Run
-from workflows.db import connections
+from workflows.db import connections, rows
 from workflows.models import Workflow
 
 # Set once this process has been told to stop. It then leaves queued runs to others.
@@ -26,9 +26,14 @@ class RunEnded(Exception):
     """The run was cancelled or taken over, so this process may do no more for it."""
 
 
-def held(run: Run) -> QuerySet[Run]:
-    """The run's row, unless it has ended or been taken over since `run` was read."""
-    return Run.objects.filter(pk=run.pk, status__in=ACTIVE_STATUSES, restarts=run.restarts)
+def held(run: Run) -> Run | None:
+    """The run as it is now, unless it has ended or been taken over since `run` was read."""
+    return rows.first(Run, id=run.pk, status=ACTIVE_STATUSES, restarts=run.restarts)
+
+
+def change(run: Run, **changes: Any) -> bool:
+    """Change the run's row if it is `held`, and give whether it was."""
+    return rows.update(Run, changes, id=run.pk, status=ACTIVE_STATUSES, restarts=run.restarts)
 
 
 def in_this_process() -> list[Run]:
@@ -39,26 +44,28 @@ def in_this_process() -> list[Run]:
 @connections.with_db_connection
 def claim(run_id: uuid.UUID | str) -> Run | None:
     """Take a queued run that has its checkpoint. Of several callers, only one gets it."""
-    queued = Run.objects.filter(pk=run_id, status=Run.Status.QUEUED, enqueued=False)
     with connections.write_transaction():
-        for workflow_id in queued.values_list("workflow", flat=True):
-            workflow = Workflow.objects.locked(workflow_id)
-            if not stopping.is_set() and queued.update(
-                status=Run.Status.RUNNING, heartbeat_at=timezone.now()
-            ):
-                set_status(workflow, Status.RUNNING)
-                run = _claimed[threading.current_thread()] = workflow.runs.get(pk=run_id)
-                return run
-    return None
+        run = rows.first(Run, id=run_id, status=Run.Status.QUEUED, enqueued=False)
+        if run is None:
+            return None
+        run.workflow, run.status = Workflow.objects.locked(run.workflow_id), Run.Status.RUNNING
+        unchanged = {"id": run_id, "status": Run.Status.QUEUED, "restarts": run.restarts}
+        changes = {"status": run.status, "heartbeat_at": timezone.now()}
+        if stopping.is_set() or not rows.update(Run, changes, **unchanged):
+            return None
+        if run.workflow.status != Status.RUNNING:
+            set_status(run.workflow, Status.RUNNING)
+        _claimed[threading.current_thread()] = run
+        return run
 
 
 @connections.with_db_connection
 def is_held(run: Run) -> bool:
-    return held(run).exists()
+    return bool(held(run))
 
 
 @connections.with_db_connection
 def renew(run: Run) -> bool:
     """Gives whether this process still holds the run."""
     with connections.write_transaction():
-        return bool(held(run).update(heartbeat_at=timezone.now()))
+        return change(run, heartbeat_at=timezone.now())

@@ -14,7 +14,7 @@ from chat.live.status import current_status, set_status
 from chat.models import ACTIVE_STATUSES, Run
 from threadfold.errors import NotFound
 from workflows.conf import options
-from workflows.db import connections
+from workflows.db import connections, rows
 from workflows.limits import storable
 from workflows.models import Workflow
 
@@ -25,9 +25,10 @@ _endings: WeakValueDictionary[uuid.UUID, threading.Event] = WeakValueDictionary(
 
 
 def get(workflow: Workflow, run_id: uuid.UUID) -> Run:
-    run = workflow.runs.filter(pk=run_id).first()
+    run = rows.first(Run, id=run_id, workflow_id=workflow.pk)
     if run is None:
         raise NotFound("No such run.")
+    run.workflow = workflow
     return run
 
 
@@ -58,9 +59,12 @@ def end(run: Run, status: str, error: str = "", *, paused: bool = False) -> None
             "heartbeat_at": timezone.now(),
         }
         # Anyone may cancel it, but only the process that holds it may say how it went.
-        active = workflow.runs.filter(pk=run.pk, status__in=ACTIVE_STATUSES)
-        if (active if status == Run.Status.CANCELLED else lease.held(run)).update(**changes):
-            set_status(workflow, current_status(workflow, workflow.runs.get(pk=run.pk)))
+        if status == Run.Status.CANCELLED:
+            ended = rows.update(Run, changes, id=run.pk, status=ACTIVE_STATUSES)
+        else:
+            ended = lease.change(run, **changes)
+        if ended:
+            set_status(workflow, current_status(workflow, get(workflow, run.pk)))
             transaction.on_commit(lambda: _endings.get(run.pk, threading.Event()).set())
 
 

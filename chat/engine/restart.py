@@ -22,7 +22,8 @@ def take_over(run: Run) -> None:
     try:
         with locked_thread(run.workflow, RunSpec.of(run), run.pk) as thread:
             # Read it again, since it may have gone further, or someone else may have got here first.
-            for current in lease.held(run).filter(status=Run.Status.RUNNING):
+            current = lease.held(run)
+            if current and current.status == Run.Status.RUNNING:
                 _restart_or_fail(thread, current)
     except AgentUnavailable as error:
         lifecycle.end(run, Run.Status.FAILED, f"{_STOPPED}. {error}")
@@ -45,7 +46,8 @@ def _restart_or_fail(thread: LockedThread, run: Run) -> None:
         lifecycle.end(run, Run.Status.FAILED, f"{_STOPPED}{again}. Your message is kept; try again.")
     else:
         logger.warning("Run %s has lost its process, and will go on from its last checkpoint.", run.pk)
-        lease.held(run).update(
+        lease.change(
+            run,
             status=Run.Status.QUEUED,
             restarts=run.restarts + 1,
             draft="",

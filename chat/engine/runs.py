@@ -23,6 +23,7 @@ from checkpoints.store import quota
 from checkpoints.store.reader import Reader
 from threadfold.errors import Conflict, Invalid
 from workflows.conf import options
+from workflows.db import rows
 from workflows.models import Workflow
 
 RETRYABLE = (Run.Status.FAILED, Run.Status.CANCELLED)
@@ -108,7 +109,7 @@ def would_repeat(workflow: Workflow, ended: Run) -> list[Repeat]:
 
 def earlier_run(thread: LockedThread) -> Run | None:
     """The run that this very request has started already."""
-    run = Run.objects.filter(pk=thread.run_id).first()
+    run = rows.first(Run, id=thread.run_id)
     if run and (run.workflow_id, RunSpec.of(run).request_digest) != (
         thread.workflow.pk,
         thread.spec.request_digest,
@@ -129,7 +130,7 @@ def admit(thread: LockedThread) -> Run:
     """A new run, not yet saved, if the workflow and its owner may have another."""
     workflow, spec = thread.workflow, thread.spec
     check_hosted(workflow)
-    active = list(workflow.runs.filter(status__in=ACTIVE_STATUSES))
+    active = rows.matching(Run, workflow_id=workflow.pk, status=ACTIVE_STATUSES)
     # A Continue that waited its turn would pass a breakpoint that its sender has not seen.
     can_wait = spec.strategy is Strategy.ENQUEUE and spec.kind is not RunKind.CONTINUE
     if active and not (can_wait or spec.strategy is Strategy.INTERRUPT):

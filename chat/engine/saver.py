@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from django.db.models import F
+from django.utils import timezone
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import CheckpointTuple
 from langgraph.pregel import Pregel
@@ -94,7 +94,7 @@ class RunStore(GraphStore):
 
     def _fence(self, **changes: str) -> None:
         Workflow.objects.locked(self.run.workflow_id)
-        if not lease.held(self.run).update(status=F("status"), **changes):
+        if not lease.change(self.run, heartbeat_at=timezone.now(), **changes):
             raise lease.RunEnded
 
 

@@ -11,6 +11,7 @@ from chat.models import ACTIVE_STATUSES, Run
 from chat.models.runs import pending_step
 from chat.tree.conversation import Conversation
 from checkpoints.execution.status import progress
+from workflows.db import rows
 from workflows.models import Workflow
 
 Status = Workflow.Status
@@ -18,7 +19,7 @@ Status = Workflow.Status
 
 def current_status(workflow: Workflow, ended: Run | None = None) -> Status:
     """The status where a run has just `ended`, or else at the newest checkpoint."""
-    if workflow.runs.filter(status__in=ACTIVE_STATUSES).exists():
+    if rows.first(Run, workflow_id=workflow.pk, status=ACTIVE_STATUSES):
         return Status.RUNNING
     conversation = Conversation(workflow)
     tip = conversation.tip(ended.head_ts or None if ended else None)

@@ -28,6 +28,7 @@ from chat.sdk.base import (
 from chat.sdk.callers import passes
 from threadfold.errors import Conflict, Invalid, NotFound
 from workflows import limits
+from workflows.db import rows
 from workflows.db.connections import write_transaction
 from workflows.search import metadata
 from workflows.secrets import is_secret, without_secrets
@@ -194,7 +195,7 @@ def _defaults(call: Call) -> dict[uuid.UUID, Assistant]:
 
 
 def _stored_or_default(call: Call, assistant_id: uuid.UUID) -> Assistant | None:
-    stored = Assistant.objects.filter(owner=call.owner_id, assistant_id=assistant_id).first()
+    stored = rows.first(Assistant, owner_id=call.owner_id, assistant_id=assistant_id)
     return stored or _defaults(call).get(assistant_id)
 
 

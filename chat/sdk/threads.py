@@ -17,6 +17,7 @@ from chat.turns.copies import hosted_copy
 from checkpoints.store import rewrite
 from threadfold.errors import Conflict, Invalid, NotFound
 from workflows import limits
+from workflows.db import rows
 from workflows.db.connections import write_transaction
 from workflows.models import Workflow, new_thread_id
 from workflows.search import metadata
@@ -98,7 +99,7 @@ def find(call: Call, thread_id: str, action: str = "read", /, **value: Any) -> W
 
 
 def existing(call: Call, thread_id: str, wanted: Any) -> Workflow:
-    workflow = Workflow.objects.filter(owner=call.owner_id, thread_id=thread_id).first()
+    workflow = rows.first(Workflow, owner_id=call.owner_id, thread_id=thread_id)
     if workflow is None or not passes(_metadata(workflow), wanted):
         raise NotFound(f"There is no thread {thread_id!r}.")
     return workflow
