@@ -153,7 +153,7 @@ def test_an_upgrade_takes_secrets_out_of_readers_copies(api, bob, saver, sign):
     plant(saver)
     api.call("PATCH", api.thread().path, {"agent": "chat"})
     copy = rewrite.copy(Workflow.objects.get(), "copy")
-    copy.set_fields(owner=bob.user, title="Hello (copy)" if sign == "its title" else "Renamed")
+    copy.set_fields(owner_id=bob.user.pk, title="Hello (copy)" if sign == "its title" else "Renamed")
     if sign == "its age":
         copy.set_fields(created_at=F("created_at") + timedelta(hours=1))
     if sign != "its original":
