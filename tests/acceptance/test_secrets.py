@@ -12,7 +12,6 @@ import pytest
 from django.apps import apps
 from django.contrib import admin
 from django.db import connection
-from django.db.models import F
 from django.urls import get_resolver, reverse
 from django.utils import timezone
 
@@ -155,7 +154,7 @@ def test_an_upgrade_takes_secrets_out_of_readers_copies(api, bob, saver, sign):
     copy = rewrite.copy(Workflow.objects.get(), "copy")
     copy.set_fields(owner_id=bob.user.pk, title="Hello (copy)" if sign == "its title" else "Renamed")
     if sign == "its age":
-        copy.set_fields(created_at=F("created_at") + timedelta(hours=1))
+        copy.set_fields(created_at=copy.created_at + timedelta(hours=1))
     if sign != "its original":
         saver.delete_thread("t")
         plant(saver, "other")

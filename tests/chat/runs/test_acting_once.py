@@ -15,7 +15,7 @@ from chat.turns.closing import MAY_HAVE_RUN, NOT_RUN
 from checkpoints.models import CheckpointWrite
 from tests.chat.runs.test_external import browser, copy_of  # noqa: F401
 from tests.support import pausing
-from tests.support.api import eventually
+from tests.support.api import Api, eventually
 from tests.support.pausing import Caller, act, call, chain, done, faults, send
 from workflows.db.connections import with_db_connection
 
@@ -222,3 +222,37 @@ def test_a_copy_of_a_failed_run_has_failed_with_its_error(host, browser, api):  
     run = Run.objects.get(workflow=copy.id)
     assert (copy.status, run.error) == ("failed", error)
     assert copy.post(f"runs/{run.pk}/retry/", status=200, wait="true")["status"] == "succeeded"
+
+
+def test_regenerating_asks_first_if_only_the_whole_turn_can_run_again(host_graph, saver):
+    graph = chain(lambda state: act("charge") and None, lambda state: {"messages": [AIMessage("Charged.")]})
+    thread = host_graph(graph)
+    graph.compile(saver).invoke({"messages": ["Pay"]}, config_of(thread), durability="exit")
+    regenerate = {"replace_message_id": thread.messages()[-1]["message_id"]}
+    assert [each["name"] for each in thread.say(status=409, **regenerate)["calls"]] == ["the whole turn"]
+    thread.say(repeat=True, **regenerate)
+    assert done == ["charge", "charge"]
+
+
+def config_of(thread):
+    return {"configurable": {"thread_id": thread.get()["thread_id"]}}
+
+
+def test_a_stopped_step_is_continued_only_if_the_request_accepts_the_repeat(host_graph):
+    thread = host_graph(chain(lambda state: hangs() and None))
+    stop_while_held(thread, "Go")
+    release.set()
+    for body in (GO_ON, {**GO_ON, "content": "More"}):
+        assert thread.say(status=409, **body)["code"] == "would_repeat"
+    assert thread.say(repeat=True, **GO_ON)["status"] == "succeeded"
+
+
+def test_only_the_owners_copy_runs_with_the_originals_context(host_graph, client, api, django_user_model):
+    thread = host_graph(chain(lambda state, config: act(config["configurable"].get("plan", "none")) and None))
+    thread.say("one", context={"plan": "gold"})
+    reader = Api(django_user_model.objects.create_user("bo"))
+    api.call("POST", "shares/", {"user": "bo"}, 201)
+    for each in (api, reader):
+        client.force_login(each.user)
+        copy_of(client, each, thread, agent=thread.get()["agent"]).say("two")
+    assert done == ["gold", "gold", "none"]

@@ -5,6 +5,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from checkpoints.store import quota
+from tests.support import pausing
 from tests.support.api import Api, command, eventually, said
 from tests.support.gates import open_gates
 from tests.support.graphs import T, at, put
@@ -120,3 +121,11 @@ def test_rows_are_seldom_summed_and_never_without_a_quota(saver, settings, limit
             saver.put_writes(config, [("n", n)], "task")
     assert len(queries) > 30
     assert len(sums(queries)) == measures * len(sums(one_measure))
+
+
+def test_past_the_quota_no_approved_tool_starts_whose_step_could_not_be_stored(api, saver, settings):
+    thread = pausing.host(settings, api, "approving")
+    thread.say(pausing.call("send", to="ann"))
+    fill(saver)
+    assert thread.say(status=413, resume={"decisions": [{"type": "approve"}]})["code"] == "too_large"
+    assert pausing.done == []
