@@ -83,8 +83,8 @@ class Attempt:
                 context=graphs.context_for(graph.context_schema, context),
                 interrupt_before=spec.interrupt_before,
                 interrupt_after=spec.interrupt_after,
-                # With "async" a step could begin before its checkpoint is stored, and repeat after a crash.
-                durability="exit" if spec.durability == "exit" else "sync",
+                # Otherwise a step could begin before its checkpoint is stored, and repeat after a stop.
+                durability="sync",
             )
             paused = await self._follow(events)
         if not paused and run.head_ts == run.start_ts and not (spec.update or spec.may_be_idle):

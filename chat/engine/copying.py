@@ -49,7 +49,7 @@ class StepCopy:
     def __init__(self, thread: LockedThread, step: PendingStep) -> None:
         self._thread, self._reader, self._step = thread, thread.reader, step
         self._rewinds: Sequence[Rewind] = ()
-        self._asks_again = False
+        self._asks_again = self._keeps_interrupts = False
         self.headers: dict[int, CheckpointHeader] = {}  # by the original's row id
         self.interrupt_ids: dict[str, str] = {}  # by the original's
 
@@ -63,9 +63,12 @@ class StepCopy:
             self._copy_step(header, copy)
         return copy
 
-    def after_edit(self, header: CheckpointHeader, edited: CheckpointHeader) -> None:
-        """Give an edit of the state the finished work of the step. Its interrupts are asked anew there."""
+    def after_edit(
+        self, header: CheckpointHeader, edited: CheckpointHeader, *, keep_interrupts: bool = False
+    ) -> None:
+        """Give an edit of the state the step's finished work. By default its interrupts are asked anew."""
         self._asks_again = True
+        self._keeps_interrupts = keep_interrupts and not any(t.task.is_function for t in self._step.tasks)
         self._copy_step(header, edited)
 
     def _copy_step(self, header: CheckpointHeader, copy: CheckpointHeader) -> None:
@@ -136,7 +139,10 @@ class StepCopy:
         until = min((each.time for each in rewinds), default=None)
         starts_again = self._asks_again and not stored.task.finished
         # A subgraph that has done nothing yet starts afresh, and so sees the edited state.
-        for headers in stored.subgraphs if not starts_again or any(stored.finished_work()) else ():
+        drops_subgraphs = starts_again and bool(stored.subgraphs) and not any(stored.finished_work())
+        if self._keeps_interrupts and stored.task.interrupts and not drops_subgraphs:
+            starts_again = False
+        for headers in () if drops_subgraphs else stored.subgraphs:
             if until is None or headers[0].thread_ts <= until:
                 self._copy_subgraph(
                     headers, headers[0].checkpoint_ns.replace(stored.namespace, twin.namespace), callers

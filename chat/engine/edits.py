@@ -33,6 +33,7 @@ class Edit:
     checkpoint_ns: str = ""
     as_node: str | None = None  # its edges then decide what is due. By default, what was due stays due.
     replace: bool = False  # the values take the place of what the channels hold, and are not added to it
+    keep_interrupts: bool = False  # open ones can be answered after the edit, without being asked again
 
 
 def edit_state(workflow: Workflow, spec: RunSpec, edit: Edit, run_id: uuid.UUID | None = None) -> str:
@@ -88,9 +89,12 @@ def _write_edit(
     as_node = edit.as_node or (START if is_new_thread else None)
     fork = Fork(thread, step.header, graph)
     if as_node is None:
-        edited = fork.write(_new_values(fork, fork.state, edit), keep_due=True)
+        values = _new_values(fork, fork.state, edit)
+        changed = [name for name, value in values.items() if value != fork.state.get(name)]
+        edited = fork.write(values, keep_due=True)
         if not step.next_checkpoint:
-            StepCopy(thread, top).after_edit(step.header, edited)
+            _check_no_subgraph_undoes(thread, step, changed)
+            StepCopy(thread, top).after_edit(step.header, edited, keep_interrupts=edit.keep_interrupts)
         return edited
     if as_node == END:
         fork = Fork(thread, give_up(thread, step, fork), graph)
@@ -98,6 +102,19 @@ def _write_edit(
     changes = finished_changes(fork, step)
     changes |= _new_values(fork, fork.state | changes, edit)
     return fork.write_as_node(as_node, changes, _triggers_of_finished_tasks(fork, step, as_node))
+
+
+def _check_no_subgraph_undoes(thread: LockedThread, step: PendingStep, channels: list[str]) -> None:
+    """A subgraph that has begun goes on with its own copy of the state, and returns that when it ends."""
+    for stored in step.unfinished:
+        for headers in stored.subgraphs if any(stored.finished_work()) else ():
+            namespace = headers[0].checkpoint_ns
+            inner = subgraph_at(thread.graph, namespace)
+            if inner and (shared := [name for name in channels if name in inner.channels]):
+                raise NotResumable(
+                    f"The subgraph {stored.task.node} is under way with its own {shared[0]!r}, and would "
+                    f"undo this edit. Edit its state instead, at the checkpoint_ns {namespace!r}."
+                )
 
 
 def _new_values(fork: Fork, state: dict[str, Any], edit: Edit) -> dict[str, Any]:

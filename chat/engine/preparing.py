@@ -30,7 +30,7 @@ def prepare(thread: LockedThread, run: Run, spec: RunSpec) -> None:
     """Set the run's checkpoint and its final description, without saving it."""
     header = thread.head(spec.checkpoint_id)
     if spec.kind is RunKind.INPUT:
-        header = header and _ready_for_input(thread, header, spec)
+        header = header and _ready_for_input(thread, header)
     else:
         step = thread.step(header or Fork(thread, None).write({}))
         header, spec = _ready_to_go_on(thread, step, spec)
@@ -42,12 +42,9 @@ def start_at(run: Run, header: CheckpointHeader | None, spec: RunSpec) -> None:
     run.spec, run.enqueued = replace(spec, checkpoint_id=None).as_json(), False
 
 
-def _ready_for_input(thread: LockedThread, header: CheckpointHeader, spec: RunSpec) -> CheckpointHeader:
+def _ready_for_input(thread: LockedThread, header: CheckpointHeader) -> CheckpointHeader:
     step = thread.step(header)
-    start = give_up(thread, step) if step.tasks and not step.next_checkpoint else header
-    if start is header and spec.durability == "exit" and step.has_moved_on:
-        return Fork(thread, header).write({})  # the run stores writes there, which other children would read
-    return start
+    return give_up(thread, step) if step.tasks and not step.next_checkpoint else header
 
 
 def _ready_to_go_on(

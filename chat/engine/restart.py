@@ -33,9 +33,9 @@ def _restart_or_fail(thread: LockedThread, run: Run) -> None:
     """Each checkpoint is stored before its step begins, so only the last one's tasks were running."""
     header = thread.reader.find(run.head_ts) if run.head_ts else None
     work = unfinished_work(thread.graph, thread.spec.graph, thread.step(header)) if header else []
-    if work or thread.spec.durability == "exit":
-        run.failed_node = work[-1].node if work else ""
-        names = ", ".join(dict.fromkeys(each.name for each in work))[:200] or "the agent's work"
+    if work:
+        run.failed_node = work[-1].node
+        names = ", ".join(dict.fromkeys(each.name for each in work))[:200]
         error = (
             f"The server stopped during {names}, which may or may not have taken effect. "
             "Check that before you try again, since that repeats it."

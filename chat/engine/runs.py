@@ -11,7 +11,14 @@ from langgraph.constants import END
 from langgraph.pregel import Pregel
 
 from chat.engine import dispatch, interrupts, lifecycle
-from chat.engine.errors import KeyReused, RunInProgress, RunsElsewhere, RunSuperseded, TooManyTurns
+from chat.engine.errors import (
+    InterruptClosed,
+    KeyReused,
+    RunInProgress,
+    RunsElsewhere,
+    RunSuperseded,
+    TooManyTurns,
+)
 from chat.engine.preparing import prepare, start_at
 from chat.engine.repeats import Repeat, unfinished_work
 from chat.engine.spec import RunKind, RunSpec, Strategy
@@ -60,6 +67,8 @@ def _with_answers_bound(thread: LockedThread, spec: RunSpec) -> RunSpec:
     step = header and thread.step(header)
     answered = [each.request for each in step.answers] if step and spec.checkpoint_id else []
     waiting = step.open_interrupts if step else []
+    if step and step.can_continue and not answered:
+        raise InterruptClosed("No interrupt is open, but nodes are due. Start a run with no input to go on.")
     answers = interrupts.answers_by_id(spec.resume, [*waiting, *answered])
     if answers is not spec.resume and len(waiting or answered) > 1:
         raise Invalid("There are several interrupts here. Send the answers by id, as {ID: answer}.")

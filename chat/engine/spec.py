@@ -43,7 +43,6 @@ class RunSpec:
     user: dict[str, Any] | None = None  # what a project's `auth` returned. By default, the owner.
     interrupt_before: list[str] | Literal["*"] | None = None
     interrupt_after: list[str] | Literal["*"] | None = None
-    durability: Literal["sync", "async", "exit"] = "sync"
 
     stream_modes: list[str] = field(default_factory=list)
     subgraphs: bool = False

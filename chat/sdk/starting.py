@@ -56,8 +56,9 @@ class NewRun(AtCheckpoint):
     metadata: Object = {}
     interrupt_before: Nodes = None
     interrupt_after: Nodes = None
+    # The engine always stores each step, which is at least as durable as either of these asks.
     durability: Literal["sync", "async", "exit"] | None = None
-    checkpoint_during: bool = True  # the older way to ask for a durability
+    checkpoint_during: bool = True
     stream_mode: Annotated[list[Mode], OneOrMany] = ["values"]
     stream_subgraphs: bool = False
     stream_resumable: bool = False
@@ -147,7 +148,6 @@ def _spec(call: Call, assistant: Assistant, asked: NewRun) -> RunSpec:
         user=call.user_as_json(),
         interrupt_before=asked.interrupt_before,
         interrupt_after=asked.interrupt_after,
-        durability=asked.durability or ("sync" if asked.checkpoint_during else "exit"),
         stream_modes=list(asked.stream_mode),
         subgraphs=asked.stream_subgraphs,
         resumable=asked.stream_resumable,

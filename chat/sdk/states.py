@@ -90,7 +90,8 @@ def update(call: Call, thread_id: str) -> Object:
     checkpoint_id, namespace = asked.place(workflow)
     spec = replace(next_spec(workflow, None if namespace else checkpoint_id), user=call.user_as_json())
     as_node = None if asked.as_node == "__copy__" else asked.as_node
-    head = edit_state(workflow, spec, Edit(asked.values, checkpoint_id, namespace, as_node))
+    edit = Edit(asked.values, checkpoint_id, namespace, as_node, keep_interrupts=True)
+    head = edit_state(workflow, spec, edit)
     checkpoint = {"thread_id": thread_id, "checkpoint_ns": "", "checkpoint_id": head}
     return {"checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": head}
 

@@ -71,6 +71,9 @@ def _spec(workflow: Workflow, turn: Turn) -> RunSpec:
     given: dict[str, Any] = {"config": turn.config, "context": turn.context, "metadata": turn.metadata}
     given = {name: value for name, value in given.items() if value is not None}
     spec = replace(next_spec(workflow, work), **given)
+    if turn.config and turn.context is None:  # a remembered context would win over the new `configurable`
+        newer = turn.config.get("configurable") or {}
+        spec = replace(spec, context={key: newer.get(key, old) for key, old in spec.context.items()})
     return replace(spec, kind=RunKind.RESUME, repeat=turn.repeat, request_digest=turn.digest)
 
 

@@ -256,3 +256,21 @@ def test_only_the_owners_copy_runs_with_the_originals_context(host_graph, client
         client.force_login(each.user)
         copy_of(client, each, thread, agent=thread.get()["agent"]).say("two")
     assert done == ["gold", "gold", "none"]
+
+
+def test_a_turns_configurable_wins_over_the_context_that_is_remembered(host_graph):
+    thread = host_graph(chain(lambda state, config: act(config["configurable"]["model"]) and None))
+    thread.say("one", context={"model": "a"})
+    thread.say("two", config={"configurable": {"model": "b"}})
+    thread.say("three")
+    assert done == ["a", "b", "b"]
+
+
+def test_an_edit_that_a_subgraph_under_way_would_undo_is_refused(host_graph):
+    inner = chain(lambda state: act("pay") and None, lambda state: act("mail") and None)
+    thread = host_graph(chain(inner.compile()))
+    faults.append("mail")
+    head = thread.say("Go")["head"]
+    edit = {"messages": [{"role": "user", "content": "Stop", "id": thread.messages()[0]["message_id"]}]}
+    assert "checkpoint_ns" in thread.post("state/", {"values": edit}, 409)["detail"]
+    assert thread.get("messages/")["head"] == head

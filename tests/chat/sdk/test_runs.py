@@ -106,6 +106,42 @@ def test_an_interrupt_is_answered(sdk, thread, graph, with_checkpoint):
     assert sdk.threads.get(thread)["status"] == "idle"
 
 
+def test_an_interrupt_is_answered_after_an_edit_of_the_state(sdk, thread):
+    sdk.runs.wait(thread, "approval", input=said("Pay"))
+    sdk.threads.update_state(thread, said("Pay twice"))
+    done = sdk.runs.wait(thread, "approval", command={"resume": "no"})
+    assert texts(done) == ["Pay", "Pay twice", "the answer no", "You said the answer no"]
+
+
+def test_parallel_interrupts_stay_open_through_an_edit(sdk, thread):
+    sdk.runs.wait(thread, "parallel", input={"log": []})
+    sdk.threads.update_state(thread, {"log": ["!"]})
+    answers = {each["id"]: each["value"].upper() for each in sdk.threads.get_state(thread)["interrupts"]}
+    assert sdk.runs.wait(thread, "parallel", command={"resume": answers}) == {"log": ["!", "x=X", "y=Y"]}
+
+
+def test_a_subgraph_starts_afresh_after_an_edit_around_it_and_goes_on_after_one_inside(sdk, thread):
+    sdk.runs.wait(thread, "nested", input=said("Pay"))
+    sdk.threads.update_state(thread, {})
+    with pytest.raises(ConflictError, match="Start a run with no input"):
+        sdk.runs.wait(thread, "nested", command={"resume": "no"})
+    sdk.runs.wait(thread, "nested")
+    inner = sdk.threads.get_state(thread, subgraphs=True)["tasks"][0]["state"]["checkpoint"]
+    sdk.threads.update_state(thread, said("Pay twice"), checkpoint=inner)
+    done = sdk.runs.wait(thread, "nested", command={"resume": "no"})
+    assert texts(done) == ["Pay", "Pay twice", "the answer no", "You said the answer no"]
+
+
+def test_a_stopped_run_keeps_its_steps_whatever_its_durability(sdk, thread, tmp_path):
+    text = f"wait {tmp_path / 'release'}"
+    stream = sdk.runs.stream(
+        thread, "echo", input=said(text), durability="exit", stream_mode="messages-tuple"
+    )
+    run_id = read_until(stream, "You said ")[0].data["run_id"]
+    sdk.runs.cancel(thread, run_id, wait=True)
+    assert texts(sdk.threads.get_state(thread)["values"]) == [text]
+
+
 def test_parallel_interrupts_are_answered_one_at_a_time(sdk, thread):
     asked = {
         each["value"]: each["id"]
