@@ -15,20 +15,23 @@ _WORD = re.compile(r"[A-Z]{2,}s(?![a-z])|[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _SECRET = re.compile(
     r"""
       (secret|password|passwd|passphrase|passcode|credential|apikey)s?\b  # also PGPASSWORD
-    | \b(authorization|bearer|cookies?|creds|dsn|jwt|otp|pwd)\b
+    | \b(authorization|bearer|cookies?|creds|dsn|jwt|otp|pwd|sas|service\ account)\b
     | token\b
-    | \b(access|api|auth|id|oauth|refresh|session)\ tokens\b  # other tokens are what a model counts
-    | \b(access|api|encryption|private|signing)\ ?keys?\b
+    | \b(access|api|auth|github|id|oauth|refresh|session)\ tokens\b  # other tokens are what a model counts
+    | \b(access|anthropic|api|auth|encryption|openai|private|secret|signing)\ ?keys?\b
     | \b(auth|auth\ headers?|keys?|pass|pat)$
-    | \b(conn|connection|database|db|mongo|mongodb|postgres|redis|webhook)\ (str|string|uri|url)\b
+    | \b(amqp|broker|conn|connection|database|db|mongo|mongodb|neo\ j|postgres|redis|\w*sql|webhook)
+      \ (str|string|uri|url)\b
     """,
     re.VERBOSE,
 )
-# Phrases in which "key" and "token" have another meaning.
+# Phrases in which "key", "pass" and "token" have another meaning.
 _HARMLESS = re.compile(
     r"""
       \b(cache|foreign|idempotency|input|issue|output|partition|primary|project|public|routing|sort)\ keys?$
-    | \btoken\ (budget|count|limit|usage)\b
+    | \b(chat|conversation|customer|org|organization|team|tenant|thread|ticket|workspace)\ keys?$
+    | \bboarding\ pass$
+    | \btoken\ (budget|count|limit|type|usage)\b
     | \b(max|min|per)\ token\b
     """,
     re.VERBOSE,

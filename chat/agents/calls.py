@@ -30,6 +30,15 @@ def caller_of(request: Any) -> AIMessage:
     return next(each for each in reversed(request.state["messages"]) if isinstance(each, AIMessage))
 
 
+def fault_of(request: Any) -> str | None:
+    """Why a tool call must not run, in words for the model."""
+    if _NOT_JSON in request.tool_call["args"]:
+        return "its arguments are not a valid JSON object"
+    if incomplete(vars(caller_of(request))):
+        return "your reply was cut off, so its arguments may not be whole"
+    return None
+
+
 class FaultyCallsMiddleware(AgentMiddleware):
     """Left alone, LangChain ends the turn in silence at a malformed call, and runs one that was cut off."""
 
@@ -46,12 +55,8 @@ class FaultyCallsMiddleware(AgentMiddleware):
         return response
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        call = request.tool_call
-        if _NOT_JSON in call["args"]:
-            problem = "its arguments are not a valid JSON object"
-        elif incomplete(vars(caller_of(request))):
-            problem = "your reply was cut off, so its arguments may not be whole"
-        else:
+        call, problem = request.tool_call, fault_of(request)
+        if problem is None:
             return await handler(request)
         return ToolMessage(
             f"This call was not run: {problem}.", tool_call_id=call["id"], name=call["name"], status="error"

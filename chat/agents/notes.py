@@ -8,6 +8,8 @@ from langchain_core.messages import ToolMessage
 from langchain_core.tools import InjectedToolCallId, tool
 from langgraph.types import Command
 
+from chat.agents.calls import fault_of
+
 
 class NotesState(AgentState):
     files: NotRequired[Annotated[dict[str, Any], operator.or_]]
@@ -28,6 +30,12 @@ class NotesMiddleware(AgentMiddleware):
 MIDDLEWARE: list[Any] = [
     NotesMiddleware(),
     HumanInTheLoopMiddleware(
-        {"save_note": {"allowed_decisions": ["approve", "edit", "reject"], "description": "Save this note?"}}
+        {
+            "save_note": {
+                "allowed_decisions": ["approve", "edit", "reject"],
+                "description": "Save this note?",
+                "when": lambda request: not fault_of(request),
+            }
+        }
     ),
 ]

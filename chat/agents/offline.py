@@ -113,7 +113,8 @@ def _calling(*calls: _Call) -> AIMessage:
 
 def _report(result: ToolMessage) -> str:
     outcome = "did not succeed" if result.status == "error" else "answered"
-    return f"`{result.name}` {outcome}: {result.text}"
+    said = result.text.rpartition("Tool response:")[2].strip()  # after LangChain's note on an edited call
+    return f"`{result.name}` {outcome}: {said}"
 
 
 def _acknowledgement(text: str, answer: dict[str, Any]) -> str:

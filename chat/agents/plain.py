@@ -53,6 +53,18 @@ def plain_forms(messages: Sequence[BaseMessage]) -> Iterator[Form]:
         kept, lost = _cut(texts, room)
         yield _form(kept, left_out + lost)
 
+    # A provider may also refuse an earlier message for what it says, however short that is.
+    start = max(_requests_in(texts), default=0)
+    turn = [each for index, each in enumerate(texts) if index >= start or each.kind == "system"]
+    if len(turn) < len(texts):
+        kept, lost = _cut(turn, 2 * _SHORTEST_FORM)
+        yield _form(kept, [*left_out, "the conversation before your last message", *lost])
+
+
+def _requests_in(texts: list[_Text]) -> list[int]:
+    """The places of the user's own messages."""
+    return [index for index, each in enumerate(texts) if each.kind == "human" and each.text != GO_ON]
+
 
 def _as_texts(messages: Sequence[BaseMessage]) -> Iterator[_Text]:
     """A call is told together with its result, as the user's text. In its own, the model would imitate it."""
@@ -83,7 +95,7 @@ def _cut(texts: list[_Text], room: int) -> tuple[list[_Text], list[str]]:
 
     The user's last message comes first, then a system prompt or summary, and then the rest from the newest.
     """
-    requests = [index for index, each in enumerate(texts) if each.kind == "human" and each.text != GO_ON]
+    requests = _requests_in(texts)
     opening = [n for n, each in enumerate(texts) if each.kind == "system" or SUMMARY_HEADING in each.text]
     kept: dict[int, _Text] = {}
     for index in dict.fromkeys([*requests[-1:], len(texts) - 1, *opening, *reversed(range(len(texts)))]):

@@ -7,6 +7,8 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any
 
+from pydantic.alias_generators import to_camel
+
 from chat.messages.loose import object_of, objects_in, text_of
 
 APPROVE, EDIT, REJECT, RESPOND = KINDS = ("approve", "edit", "reject", "respond")
@@ -83,7 +85,7 @@ class _Batch(Approval):
 
     def _decision(self, kind: str, given: dict[str, Any]) -> Decision:
         if kind == EDIT:
-            return _edit(given.get("edited_action"), "edited_action", "name")
+            return _edit(_field(given, "edited_action"), "edited_action", "name")
         message = given.get("message")
         if not isinstance(message, str) and (kind == RESPOND or message is not None):
             raise ValueError(f"The message of a decision to {kind} must be text.")
@@ -130,9 +132,11 @@ class _HumanInterrupt(Approval):
 def approval_in(value: Any, schema: Any = None) -> Approval | None:
     """The request in an interrupt's value, if it is one. `schema` is the interrupt's `response_schema`."""
     fields = object_of(value)
-    if requests := objects_in(fields.get("action_requests")):
-        configs = objects_in(fields.get("review_configs"))
-        allowed = {text_of(each.get("action_name")): each.get("allowed_decisions") for each in configs}
+    if requests := objects_in(_field(fields, "action_requests")):
+        configs = objects_in(_field(fields, "review_configs"))
+        allowed = {
+            text_of(_field(each, "action_name")): _field(each, "allowed_decisions") for each in configs
+        }
         actions = [_action(each, "name", each, allowed.get(text_of(each.get("name")))) for each in requests]
         return _Batch(actions) if all(action.allowed for action in actions) else None
     if fields.get("type") == "tool_approval":
@@ -142,6 +146,11 @@ def approval_in(value: Any, schema: Any = None) -> Approval | None:
     return (
         _HumanInterrupt(actions) if actions and all(each.name and each.allowed for each in actions) else None
     )
+
+
+def _field(fields: dict[str, Any], name: str) -> Any:
+    """LangChain.js writes the same names in camel case."""
+    return fields.get(name, fields.get(to_camel(name)))
 
 
 def _action(call: dict[str, Any], name_key: str, request: dict[str, Any], allowed: Any) -> Action:

@@ -7,6 +7,7 @@ LangChain.js. What it gives also varies with its version, and the message tree s
 import base64
 import json
 import mimetypes
+import re
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -23,6 +24,7 @@ _MEDIA_TYPES = {
     "video": "video",
     "text-plain": "text-plain",
 }
+_THOUGHT = re.compile(r"\s*(?:<think>(.*?)(?:</think>|\Z)|:::thinking\n(.*?)(?:\n:::|\Z))\s*", re.DOTALL)
 
 
 def read_parts(content: Any, fields: dict[str, Any]) -> list[Part]:
@@ -41,6 +43,14 @@ def read_parts(content: Any, fields: dict[str, Any]) -> list[Part]:
     if not parts and isinstance(refusal := fields.get("refusal"), str) and refusal:
         parts.append({"type": "refusal", "refusal": refusal})
     return parts
+
+
+def reasoning_apart(text: str) -> list[dict[str, Any]]:
+    """A reply's text as blocks. Some models begin it with reasoning, which their chat program folds away."""
+    match = _THOUGHT.match(text)
+    thought = [{"type": "reasoning", "reasoning": (match[1] or match[2] or "").strip()}] if match else []
+    rest = text[match.end() :] if match else text
+    return [*thought, {"type": "text", "text": rest}] if rest else thought
 
 
 def texts(parts: list[Part]) -> list[str]:

@@ -11,7 +11,7 @@ from chat.messages.attachments import download_name, safe_type, stored_size
 from chat.messages.loose import text_of
 from chat.messages.markdown import LONGEST_FORMATTED
 from chat.messages.message import joined, preview
-from chat.messages.parts import Part, filename, is_attachment, texts
+from chat.messages.parts import Part, filename, is_attachment, reasoning_apart, texts
 from chat.tree.entries import Entry
 from workflows.conf import options
 
@@ -36,7 +36,10 @@ class Shown:
 def shown_parts(entry: Entry) -> list[Shown]:
     """In order, with neighbouring texts joined. The card shows tool calls, and a tool result's text."""
     shown = []
-    parts = (part for part in entry.message.parts if part["type"] != "tool_call")
+    message = entry.message
+    is_plain_reply = message.type == "agent" and message.only_text  # a local model's may begin with <think>
+    own = reasoning_apart(message.content) if is_plain_reply else message.parts
+    parts = (part for part in own if part["type"] != "tool_call")
     for is_text, run in groupby(parts, lambda part: part["type"] in ("text", "refusal")):
         if not is_text:
             shown += [_shown(entry, part) for part in run]

@@ -26,7 +26,6 @@ _LONGEST_TITLE = 255
 # An earlier date is a counter or stands for none. It must not make a conversation old enough to prune.
 _EARLIEST = datetime(1980, 1, 1, tzinfo=UTC)
 _NUMBER = re.compile(r"[0-9]{9,}(\.[0-9]+)?")
-_THOUGHT = re.compile(r"\s*(?:<think>(.*?)(?:</think>|\Z)|:::thinking\n(.*?)(?:\n:::|\Z))\s*", re.DOTALL)
 
 
 @dataclass
@@ -137,14 +136,6 @@ def unused(fields: dict[str, Any], used: Collection[str]) -> dict[str, Any]:
 
 def present(**fields: Any) -> dict[str, Any]:
     return {key: value for key, value in fields.items() if value}
-
-
-def reasoning_apart(text: str) -> list[dict[str, Any]]:
-    """A reply's text as blocks. Some models begin it with reasoning, which their chat program folds away."""
-    match = _THOUGHT.match(text)
-    thought = [{"type": "reasoning", "reasoning": (match[1] or match[2] or "").strip()}] if match else []
-    rest = text[match.end() :] if match else text
-    return [*thought, {"type": "text", "text": rest}] if rest else thought
 
 
 def _checked(data: dict[str, Any], what: str) -> dict[str, Any]:

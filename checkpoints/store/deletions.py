@@ -59,6 +59,11 @@ def check_checkpoint(workflow: Workflow, record: Record) -> None:
         _check(workflow, name, hashes)
 
 
+def were_deleted(workflow: Workflow, names: Iterable[Name]) -> bool:
+    hashes = _hashes(workflow)
+    return bool(hashes) and any(_hash(name) in hashes for name in names)
+
+
 def check_writes(workflow: Workflow, name: Name) -> None:
     """Refuse pending writes for a checkpoint that was deleted."""
     _check(workflow, name, _hashes(workflow))

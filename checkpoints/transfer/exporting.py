@@ -17,12 +17,14 @@ from workflows.consistency import consistent_read
 from workflows.db.batches import batches
 from workflows.models import Workflow
 
+_EXPORT_AGAIN = "To replace the copy, delete the thread there and export it again."
 _WRITES_AT_ONCE = 20  # checkpoints
 
 
 class Exported(NamedTuple):
     checkpoints: int
     added: int  # of those
+    has_more_there: bool  # checkpoints that were deleted here, or written there
     secrets: set[str]  # the keys of metadata from which a secret was left out
 
 
@@ -47,7 +49,7 @@ def export_thread(target: Target, workflow: Workflow, metadata: dict[str, Any]) 
                 target.put(record, encrypt=record.values != as_stored.values)
                 added, secrets = added + 1, secrets | own_secrets
             _put_writes_and_compare(target, record)
-        return Exported(len(here), added, secrets)
+        return Exported(len(here), added, not here.issuperset(there), secrets)
 
     exported = consistent_read(workflow, copy, keep_packed=True)
     target.commit()
@@ -76,4 +78,4 @@ def _put_writes_and_compare(target: Target, record: Record) -> None:
         if not set(writes) <= set(target.writes(*address)):
             raise Conflict(f"Checkpoint {record.thread_ts} differs from its copy in its pending writes.")
     if what := difference(record, target.record(*address)):
-        raise Conflict(f"Checkpoint {record.thread_ts} differs from its copy in {what}.")
+        raise Conflict(f"Checkpoint {record.thread_ts} differs from its copy in {what}. {_EXPORT_AGAIN}")

@@ -11,6 +11,7 @@ from django.utils import timezone
 from langgraph.checkpoint.serde.types import TASKS
 
 from checkpoints.encoding.json import date_in
+from checkpoints.store import deletions
 from checkpoints.store.pending import write_pending
 from checkpoints.store.reader import Reader
 from checkpoints.store.writer import Content, write
@@ -28,13 +29,14 @@ from workflows.models import Workflow
 
 _PER_TRANSACTION = 20
 _IMPORT_AGAIN = "Delete the workflow here and import it again."
+_RESTORED = "Checkpoints that had been deleted here are back, because the source still has them."
 _COPIED_UNCUT = "Copied earlier with each JSON value in one piece, so those checkpoints show no messages."
 
 
 class Imported(NamedTuple):
     workflow: Workflow
     added: int  # checkpoints
-    remarks: list[str]  # on what a thread in an old format can and cannot do
+    remarks: list[str]  # such as what a thread in an old format can and cannot do
 
 
 def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callable[[], object]) -> Imported:
@@ -72,9 +74,10 @@ def import_thread(source: Source, thread_id: str, owner_id: Any, advance: Callab
         return _compare_closely(reader, source, _compare(reader, expected, expected_writes))
 
     uncut = consistent_read(workflow, compare, keep_packed=True)
-    return Imported(
-        workflow, added, [f"{_COPIED_UNCUT} {_IMPORT_AGAIN}"] if uncut else list(_remarks(newest))
-    )
+    remarks = [f"{_COPIED_UNCUT} {_IMPORT_AGAIN}"] if uncut else list(_remarks(newest))
+    if before and deletions.were_deleted(workflow, expected.keys() - present.keys()):
+        remarks.append(_RESTORED)
+    return Imported(workflow, added, remarks)
 
 
 def _present(source: Source, workflow: Workflow) -> dict[Place, set[int]]:

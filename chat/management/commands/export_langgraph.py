@@ -67,16 +67,23 @@ class Command(TransferCommand):
         self.fail_if_incomplete()
 
     def _export_threads(self, target: Target, ids: list[int], identities: dict[Any, str]) -> None:
-        added, equal, secrets = 0, 0, set()
+        added, equal, secrets, larger = 0, 0, set(), []
         for workflow_id in tqdm(ids, unit=" workflows", disable=None):
             for workflow in Workflow.objects.filter(pk=workflow_id):
                 with self.reporting("thread", workflow.thread_id):
                     identity = identities.get(workflow.owner_id)
                     exported = export_thread(target, workflow, {_IDENTITY_KEY: identity} if identity else {})
                     added += exported.added
-                    equal += exported.checkpoints > 0
+                    equal += exported.checkpoints > 0 and not exported.has_more_there
+                    if exported.has_more_there:
+                        larger.append(repr(workflow.thread_id))
                     secrets |= exported.secrets
         self.stdout.write(f"Copied {added} checkpoints. {equal} threads are equal to their copies.")
+        if larger:
+            self.stdout.write(
+                "These copies also hold checkpoints that are not here, such as deleted ones. To replace one, "
+                f"delete the thread there and export it again: {', '.join(larger)}"
+            )
         if secrets:
             self.stdout.write(f"Secrets were left out of the metadata, in: {', '.join(sorted(secrets))}.")
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in
-from chat.transcripts.draft import Draft, objects, present, reasoning_apart, unused
+from chat.messages.parts import reasoning_apart
+from chat.transcripts.draft import Draft, objects, present, unused
 from chat.transcripts.linking import PREVIOUS, Node
 from chat.transcripts.transcript import SOURCE, Transcript
 

@@ -6,8 +6,9 @@ import re
 from typing import Any
 
 from chat.messages.loose import first_text, object_of, objects_in
+from chat.messages.parts import reasoning_apart
 from chat.transcripts import fingerprint
-from chat.transcripts.draft import Draft, objects, present, rank_by_date, reasoning_apart, unused
+from chat.transcripts.draft import Draft, objects, present, rank_by_date, unused
 from chat.transcripts.linking import PREVIOUS, Node
 from chat.transcripts.transcript import SOURCE, Transcript
 from threadfold.errors import Invalid

@@ -3,6 +3,7 @@
 from typing import Any
 
 from chat.messages.loose import object_of, objects_in
+from chat.messages.parts import reasoning_apart
 from chat.transcripts.draft import objects
 from chat.transcripts.formats import openai
 from chat.transcripts.transcript import Transcript
@@ -33,6 +34,8 @@ def parse(data: dict[str, Any]) -> Transcript:
         if speaker == "function_call" and (calls := _calls(message.get("content"), number)):
             message.update(content=None, tool_calls=calls)
             waiting = [call["id"] for call in calls]
+        elif speaker in ("assistant", "gpt") and str(message.get("content")).startswith("<think>"):
+            message["content"] = reasoning_apart(message["content"])
         elif message["role"] == "tool" and waiting:
             message.setdefault("tool_call_id", waiting.pop(0))
         messages.append(message)

@@ -175,3 +175,14 @@ def test_chinese_is_summarised_in_time(api, provider, settings):
     thread = thread_of(api, [each("很长的话" * 25) for _ in range(7) for each in (user, agent)])
     thread.say("Go on")
     assert "summary" in [each["message_sub_type"] for each in thread.messages()]
+
+
+def test_a_short_message_that_is_always_refused_does_not_end_the_chat(api, provider):
+    provider.rules.append(refusing("forbidden"))
+    thread = api.create()
+    assert [bool(thread.say(text)["error"]) for text in ("hello", "forbidden", "sorry")] == [
+        False,
+        True,
+        False,
+    ]
+    assert "without the conversation before your last message" in left_out(thread)

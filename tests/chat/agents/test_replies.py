@@ -1,6 +1,7 @@
 """A reply that is not whole says so, in the API and on the page."""
 
 import json
+import re
 import threading
 
 import pytest
@@ -151,3 +152,19 @@ def test_calls_that_keep_failing_end_the_turn_in_words(api, provider, arguments)
     thread.say("hi")
     assert len(provider.requests) == 3
     assert thread.texts()[-1] == "I have stopped: my last 3 calls of `update_plan` did not succeed."
+
+
+def test_reasoning_in_the_text_of_a_reply_is_folded_on_the_page(api, provider, page):
+    provider.replies += [["<think>Clouds.</think>Take a coat."]]
+    thread = api.create()
+    thread.say("hi")
+    assert re.search(
+        r"<details[^>]*reasoning.*?Clouds\..*?</details>\s*<div[^>]*><p>Take a coat", page(thread), re.S
+    )
+
+
+def test_nobody_is_asked_to_approve_a_call_that_was_cut_off(api, provider):
+    provider.replies += [[("save_note", '{"title": "a", "text": "cu"}'), End.ABORT]]
+    thread = api.create(agent="notes")
+    thread.say("hi")
+    assert (thread.status, "was not run" in "".join(thread.texts())) == ("idle", True)

@@ -122,13 +122,15 @@ def test_a_message_from_a_stale_tab_says_that_it_made_a_branch(host, visitor):
     assert "yours started a new branch" in visitor.press("Send", content="Three").text
 
 
-def test_a_stale_tab_neither_changes_an_answer_nor_passes_a_breakpoint_again(host, visitor):
+def test_a_stale_tab_does_not_change_an_answer(host, visitor):
     thread = host("per_call")
     opened(visitor, thread, call("send", to="ann"))
     thread.say(resume={"type": "reject"})
     assert "no longer waiting" in visitor.press("Approve").text
     assert done == []
 
+
+def test_a_stale_tab_does_not_pass_a_breakpoint_again(host, visitor):
     thread = host("before_tools")
     opened(visitor, thread, call("send", to="bob"))
     thread.say(**{"continue": True})

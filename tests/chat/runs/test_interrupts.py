@@ -4,6 +4,7 @@ import pytest
 from django.db import connection
 from langgraph.types import Command
 
+from chat.messages.approvals import approval_in
 from chat.models import Run
 from checkpoints.models import CheckpointWrite
 from tests.support import pausing
@@ -371,3 +372,17 @@ def test_an_older_page_shows_the_changed_answer_though_the_next_message_is_share
     thread.say(resume=dict.fromkeys(asked(thread).values(), "old"))
     change(thread, answered(thread).index(("b", "old")), "new")
     assert sorted(answered(thread, page_size=1, before=2)) == [("a", "old"), ("b", "new")]
+
+
+def test_an_approval_of_langchain_js_is_read():
+    approval = approval_in(
+        {
+            "actionRequests": [{"name": "send", "args": {"to": "ann"}}],
+            "reviewConfigs": [{"actionName": "send", "allowedDecisions": ["approve", "edit"]}],
+        }
+    )
+    assert [(each.name, each.allowed) for each in approval.actions] == [("send", ["approve", "edit"])]
+    [decision] = approval.read(
+        {"decisions": [{"type": "edit", "editedAction": {"name": "send", "args": {}}}]}
+    )
+    assert decision.kind == "edit"

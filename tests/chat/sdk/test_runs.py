@@ -124,10 +124,11 @@ def test_a_subgraph_starts_afresh_after_an_edit_around_it_and_goes_on_after_one_
     sdk.runs.wait(thread, "nested", input=said("Pay"))
     sdk.threads.update_state(thread, {})
     with pytest.raises(ConflictError, match="Start a run with no input"):
-        sdk.runs.wait(thread, "nested", command={"resume": "no"})
+        sdk.runs.create(thread, "nested", command={"resume": "no"})
     sdk.runs.wait(thread, "nested")
     inner = sdk.threads.get_state(thread, subgraphs=True)["tasks"][0]["state"]["checkpoint"]
     sdk.threads.update_state(thread, said("Pay twice"), checkpoint=inner)
+    assert sdk.runs.wait(thread, "nested")["__interrupt__"][0]["value"] == "May I pay?"
     done = sdk.runs.wait(thread, "nested", command={"resume": "no"})
     assert texts(done) == ["Pay", "Pay twice", "the answer no", "You said the answer no"]
 

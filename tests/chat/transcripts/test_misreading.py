@@ -47,6 +47,7 @@ def test_openwebui_content_may_be_a_list_of_parts():
     [
         (openwebui("assistant", "<think>\nClouds.\n</think>\n\nYes."), "Yes."),
         (openwebui("assistant", "<think>Clouds."), ""),
+        ({"conversations": [{"from": "gpt", "value": "<think>Clouds.</think>Yes."}]}, "Yes."),
         (librechat(text=":::thinking\nClouds.\n:::\nYes."), "Yes."),
         (chatgpt("Clouds.", channel="analysis"), ""),
     ],

@@ -360,3 +360,16 @@ def test_it_names_what_is_wrong_with_a_target(user, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "langgraph.checkpoint.sqlite", None)
     with pytest.raises(CommandError, match="pip install langgraph-checkpoint-postgres"):
         command("export_langgraph", f"sqlite:///{tmp_path}/new.db", "--user", "ada")
+
+
+def test_both_commands_say_when_the_other_side_still_has_what_was_deleted(api, saver, user, tmp_path):
+    arguments = (f"sqlite:///{tmp_path / 'out.db'}", f"--user={user}")
+    for text in ("Say 1", "My PIN is 973"):
+        say(graphs.echo.compile(saver), text)
+    assert "1 threads are equal" in command("export_langgraph", *arguments)
+    assert "deleted" not in command("import_langgraph", *arguments)
+    pin = api.thread().message("My PIN is 973")
+    api.call("DELETE", f"{api.thread().path}branches/?thread_ts={pin['thread_ts']}", status=204)
+    report = command("export_langgraph", *arguments)
+    assert ("0 threads are equal" in report, "export it again: 't'" in report) == (True, True)
+    assert "had been deleted here are back" in command("import_langgraph", *arguments)
