@@ -35,6 +35,7 @@ class _Thread:
         )
 
     def read(self) -> None:
+        cache.clear()
         assert self.saver.get_tuple(self.head)
 
     @property
