@@ -19,6 +19,7 @@ from tests.support import graphs
 from tests.support.api import append, eventually, said, texts
 
 _TURNS_PER_THREAD = 10
+_PAUSE = 0.2  # between polls, which would otherwise be most of the server's work
 
 
 def long_text(name):
@@ -48,7 +49,7 @@ class Writer:
                 self.write(name)
             except httpx.TransportError:
                 self.refusals.add("no answer")
-                time.sleep(0.05)
+                time.sleep(_PAUSE)
             except httpx.HTTPStatusError as error:
                 self.note_refusal(error.response)
             else:
@@ -138,7 +139,7 @@ class HostedAgent(_Talker):
         path = self.path_to_new(thread_id, agent="nested_echo")
         if text not in self.texts(path):
             self.call("POST", f"{path}messages/", {"content": text})
-        eventually(lambda: self.call("GET", path)["status"] != "running", 120)
+        eventually(lambda: self.call("GET", path)["status"] != "running", 120, _PAUSE)
         assert self.call("GET", path)["status"] == "idle"
 
 
@@ -156,7 +157,7 @@ class Payer(Writer):
         thread_id = f"{self.name}-{len(self.acknowledged) // _TURNS_PER_THREAD}"
         if name not in self.runs:
             self.runs[name] = (thread_id, self.start(thread_id, name))
-        eventually(lambda: self.run_of(name)["status"] not in ("queued", "running"), 120)
+        eventually(lambda: self.run_of(name)["status"] not in ("queued", "running"), 120, _PAUSE)
 
     def run_of(self, name):
         thread_id, run_id = self.runs[name]
@@ -218,7 +219,9 @@ class Importer(Writer):
         ]
         page, file = self.client.base_url.join("/imports/"), ("all.jsonl", "\n".join(lines))
         assert httpx.post(page, headers=self.headers, files={"file": file}, timeout=120).status_code == 302
-        eventually(lambda: self.path_of(f"{name}-2") and Upload.objects.get().status == "finished", 120)
+        eventually(
+            lambda: self.path_of(f"{name}-2") and Upload.objects.get().status == "finished", 120, _PAUSE
+        )
 
     def check_file(self, name, *, finished):
         """A conversation is stored whole or not at all."""

@@ -142,9 +142,9 @@ def command(*arguments):
     return output.getvalue()
 
 
-def eventually(check, seconds=30):
+def eventually(check, seconds=30, pause=0.02):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(pause)
     return result
