@@ -153,7 +153,7 @@ def test_the_tree_and_a_header_name_the_node_and_the_channel(api, saver, admin_c
     assert re.search("discount (budget, hotel|hotel, budget) 0", discounted)
     text = admin_client.get(page(CheckpointHeader.objects.order_by("pk")[2])).text
     assert "Step, made by quote" in text
-    assert page(CheckpointWrite.objects.filter(channel="budget").latest("pk")) in text
+    assert page(CheckpointWrite.objects.filter(channel="budget").latest("thread_ts")) in text
 
 
 def test_a_subgraph_and_its_caller_link_to_each_other(api, admin_client):
