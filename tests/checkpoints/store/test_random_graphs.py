@@ -115,7 +115,7 @@ def record(saver, given, reference):
 
 @pytest.mark.parametrize("durability", ["sync", "async", "exit"])
 @pytest.mark.parametrize("encrypted", [False, True])
-@pytest.mark.parametrize("turns", [12, pytest.param(80, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("turns", [12, 40, pytest.param(80, marks=pytest.mark.soak)])
 def test_every_read_equals_what_was_put(new_saver, api, durability, encrypted, turns):
     rng, given, reference = (
         random.Random(f"{durability} {encrypted} {type(new_saver()).__name__}"),
