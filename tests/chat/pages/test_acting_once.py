@@ -122,10 +122,13 @@ def test_a_message_from_a_stale_tab_says_that_it_made_a_branch(host, visitor):
     assert "yours started a new branch" in visitor.press("Send", content="Three").text
 
 
-def test_a_stale_tab_does_not_change_an_answer(host, visitor):
+@pytest.mark.parametrize(
+    ("route", "body"), [("messages/?wait=true", {"resume": {"type": "reject"}}), ("state/", {"values": {}})]
+)
+def test_a_stale_tab_approves_nothing_after_an_answer_or_an_edit(host, visitor, route, body):
     thread = host("per_call")
     opened(visitor, thread, call("send", to="ann"))
-    thread.say(resume={"type": "reject"})
+    assert thread.api.client.post(f"/api/v1/{thread.path}{route}", body, "application/json").status_code < 300
     assert "no longer waiting" in visitor.press("Approve").text
     assert done == []
 
