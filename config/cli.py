@@ -10,8 +10,15 @@ from config import home
 
 # Any other command only reads or changes existing data, and so does `token` without `--create`.
 _WORK_WITHOUT_A_DATABASE = {
-    *("serve", "migrate"),
-    *("check", "diffsettings", "help", "makemigrations", "sendtestemail", "spectacular", "version"),
+    "check",
+    "diffsettings",
+    "help",
+    "makemigrations",
+    "migrate",
+    "sendtestemail",
+    "serve",
+    "spectacular",
+    "version",
 }
 _EXEMPTING_OPTIONS = {"--create", "--help", "-h", "--version"}
 _WRITE_CONVERSATIONS_TO_FILES = {"dumpdata", "export_langgraph"}

@@ -79,7 +79,7 @@ def test_the_inspector_leads_from_a_workflow_to_a_blob(page, demo, user):
     expect(page.get_by_text("× smaller")).to_be_visible()
     follow(page.locator("#checkpoints a").nth(2))
     expect(page.locator(".field-children a")).to_have_count(3)
-    expect(page.locator("#content-main")).to_contain_text("Three good trips")
+    expect(page.locator(".difference")).to_contain_text("Three good trips")
     follow(page.get_by_text("Blob of messages: append"))
     expect(page.locator(".field-content")).to_contain_text('"items before": 1')
 

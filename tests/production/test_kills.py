@@ -42,7 +42,7 @@ def pytest_generate_tests(metafunc):
 
 
 class Victims:
-    """A server and, at every third start, a process that packs and unpacks, or else one that exports."""
+    """A server and, in turn, a process that packs and unpacks, one that exports, or no other."""
 
     def __init__(self, env, folder, export):
         self.env, self.folder, self.port, self.export = env, folder, free_port(), export
@@ -58,7 +58,9 @@ class Victims:
 
     def start(self):
         self.processes = [server := Forked(self.env, serve, self.port)]
-        if commands := [[("pack", "--idle-for=0"), ("unpack",)], [self.export], []][self.kills % 3]:
+        packing = [("pack", "--idle-for=0"), ("unpack",)]
+        in_turn = (packing, [self.export], [])
+        if commands := in_turn[self.kills % 3]:
             marker = self.folder / f"started-{self.kills}"
             self.processes.append(Forked(self.env, repeat, commands, marker))
             eventually(marker.exists, 120)

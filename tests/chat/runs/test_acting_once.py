@@ -16,6 +16,7 @@ from checkpoints.models import CheckpointWrite
 from tests.chat.runs.test_external import browser, copy_of  # noqa: F401
 from tests.support import pausing
 from tests.support.api import Api, eventually
+from tests.support.graphs import T
 from tests.support.pausing import Caller, act, call, chain, done, faults, send
 from workflows.db.connections import with_db_connection
 
@@ -227,15 +228,11 @@ def test_a_copy_of_a_failed_run_has_failed_with_its_error(host, browser, api):  
 def test_regenerating_asks_first_if_only_the_whole_turn_can_run_again(host_graph, saver):
     graph = chain(lambda state: act("charge") and None, lambda state: {"messages": [AIMessage("Charged.")]})
     thread = host_graph(graph)
-    graph.compile(saver).invoke({"messages": ["Pay"]}, config_of(thread), durability="exit")
+    graph.compile(saver).invoke({"messages": ["Pay"]}, T, durability="exit")
     regenerate = {"replace_message_id": thread.messages()[-1]["message_id"]}
     assert [each["name"] for each in thread.say(status=409, **regenerate)["calls"]] == ["the whole turn"]
     thread.say(repeat=True, **regenerate)
     assert done == ["charge", "charge"]
-
-
-def config_of(thread):
-    return {"configurable": {"thread_id": thread.get()["thread_id"]}}
 
 
 def test_a_stopped_step_is_continued_only_if_the_request_accepts_the_repeat(host_graph):
